@@ -1,7 +1,7 @@
 """What the fit loop asks of a latent-variable model."""
 
 from collections.abc import Sequence
-from typing import Generic, TypeVar
+from typing import Any, Generic, TypeVar
 
 import torch
 from torch import Tensor, nn
@@ -12,7 +12,13 @@ Batch = TypeVar("Batch")
 
 
 class Statistics(dict[str, Tensor]):
-    """Named sums over the data, which add across chunks and across devices."""
+    """Named sums over the data, which add across chunks and across devices.
+
+    `kept` is for what an M-step needs but cannot be summed. It stays on its own rank.
+    """
+
+    def __init__(self) -> None:
+        self.kept: list[Any] = []
 
     def add(self, name: str, value: Tensor) -> None:
         """Add `value` to a sum. `value` is never written to."""

@@ -56,7 +56,8 @@ def _report(model: LatentModel[Any]) -> Report:
 
 def _run_round(field: list[Model], batches: Batches[Any], settings: Settings) -> list[Model]:
     """Take each model to `max_iter` iterations in all, and return those still standing."""
-    standing, failures = [], []
+    standing: list[Model] = []
+    failures: list[FitError] = []
     for model in bar(field, "starts", unit="start", show=settings.progress and len(field) > 1):
         earlier = model.report
         if interruption.pending and earlier is None and standing:

@@ -97,7 +97,9 @@ class _Gradient(Solver[Batch]):
     @torch.enable_grad()
     def _differentiate(self, batches: Iterable[Batch], weight: float) -> tuple[Tensor, Any]:
         """Set the gradient of `weight` × likelihood + prior, and return the two terms."""
-        totals = Statistics({str(n): torch.zeros_like(p) for n, p in enumerate(self.parameters)})
+        totals = Statistics()
+        for number, parameter in enumerate(self.parameters):
+            totals.accumulator(str(number), parameter)
         for batch in batches:
             log_likelihood = self.model.log_likelihood(batch)
             totals.add(_LIKELIHOOD, log_likelihood.detach().double())

@@ -1,12 +1,15 @@
 """Reading text from a file, a gzip file or standard input."""
 
 import gzip
+import math
 import sys
 import zlib
 from pathlib import Path
 
 from latentfit.errors import InputError
 from latentfit.settings import FilePath
+
+_ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 
 
 def source_name(path: FilePath) -> str:
@@ -29,7 +32,9 @@ def decode(content: bytes, source: str) -> str:
     """UTF-8, UTF-16 or Windows-1252 bytes as text in which every line ends with a line feed."""
     from charset_normalizer import from_bytes
 
-    match = from_bytes(content, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1.0).best()
+    matches = from_bytes(content, cp_isolation=_ENCODINGS, threshold=math.inf)
+    # Not `best()`, which reads valid UTF-8 as Windows-1252 where its characters are unusual.
+    match = min(matches, key=lambda found: _ENCODINGS.index(found.encoding), default=None)
     if match is None or "\0" in (text := str(match)):
         raise InputError(f"{source} is not text in UTF-8, UTF-16 or Windows-1252")
     # A lone carriage return ends a line only where nothing else does, so no line ever shifts.

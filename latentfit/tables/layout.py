@@ -1,5 +1,6 @@
 """Finding the header and the data among titles, comments, footnotes and empty rows."""
 
+import re
 from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -9,6 +10,7 @@ from latentfit.tables.cells import is_missing, is_number
 from latentfit.tables.rows import COMMENT_MARKS, Rows
 
 _SAMPLE = 300
+_UNIT = re.compile(r"[(\[].+[)\]]")
 
 
 class Layout(NamedTuple):
@@ -52,6 +54,10 @@ def find_layout(rows: Rows, source: str) -> Layout:
     width = max(width, extent(cells[used[first]]))
     body = used[first + headed :]
     skipped = [place for place in body if _is_remark(cells[place], width)]
+    if headed and len(body) > 1 and _is_units(cells[body[0]], cells[body[1]]):
+        skipped.append(body[0])
+    if len(body) > 1 and _is_total(cells[body[-1]]):
+        skipped.append(body[-1])
     body = sorted(set(body) - set(skipped)) if skipped else body
     footer = _find_footer(cells, body, width)
     body, skipped = body[:footer], sorted(skipped + body[footer:])
@@ -103,7 +109,21 @@ def _is_remark(row: list[str], width: int) -> bool:
     """Whether a row amid the data is a comment. `#` alone, or `#1`, may be a value."""
     if not _is_comment(row):
         return False
-    return row[0].startswith(("# ", "##")) or (width > 1 and len(row) == 1)
+    return row[0].startswith(("# ", "##", "```")) or (width > 1 and len(row) == 1)
+
+
+def _is_units(row: list[str], below: list[str]) -> bool:
+    """Whether a row such as `,(min),[mm]` stands between the header and numbers."""
+    return any(map(_UNIT.fullmatch, row)) and all(
+        is_missing(cell) or (_UNIT.fullmatch(cell) and is_number(number))
+        for cell, number in zip(row, below, strict=False)
+    )
+
+
+def _is_total(row: list[str]) -> bool:
+    """Whether a last row sums up the others."""
+    named = row[0].lower().rstrip(":") in ("total", "totals", "grand total", "sum", "average")
+    return named and any(map(is_number, row)) and all(is_number(c) or not c for c in row[1:])
 
 
 def _find_footer(cells: list[list[str]], body: list[int], width: int) -> int:

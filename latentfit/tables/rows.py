@@ -11,10 +11,12 @@ from latentfit.settings import FilePath
 from latentfit.text import decode, read_bytes, source_name
 
 MAX_WORKBOOK_CELLS = 200_000_000
-COMMENT_MARKS = ("#", "!")
+COMMENT_MARKS = ("#", "!", "```")
 
 _DELIMITERS = [",", "\t", ";", "|", " "]
 _WORKBOOK_SIGNATURES = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
+# A whole cell in quotation marks, holding tabs or line breaks but not both.
+_QUOTED_CELL = re.compile(r'(?<![^\t\n])"(?!\t)(?:(?:[^"\n]|"")*+|(?:[^"\t]|"")*+)" *(?![^\t\n])')
 _DECIMAL_COMMA = re.compile(r"[+-]?\d+(,\d+)?")
 
 
@@ -47,7 +49,7 @@ def _find_delimiter(text: str) -> str | None:
     # The last lines are the least likely to be titles, and a long line's start shows enough.
     sample = [re.sub(" +", " ", line[:2000]) for line in sample[-20:]]
     common = [mark for mark in _DELIMITERS if 2 * sum(mark in s for s in sample) > len(sample)]
-    if "\t" in common:
+    if "\t" in common and (all("\t" in line for line in sample) or not {",", ";"} & {*common}):
         return "\t"
     if " " in common and (len(common) > 1 or not all(" " in line for line in sample[-10:])):
         common.remove(" ")
@@ -85,8 +87,7 @@ def _split(text: str, delimiter: str | None, source: str) -> Rows:
 
 def _tabs_are_quoted(text: str) -> bool:
     """Tab-separated files often hold bare quotation marks, which must not swallow rows."""
-    opened = re.findall(r'(?:^|\t)("[^\t\n]*)', text, re.MULTILINE) if '"' in text else []
-    return bool(opened) and all(re.fullmatch(r'"(?:[^"]|"")*" *', cell) for cell in opened)
+    return '"' in text and not re.search(r'(?:^|\t)"', _QUOTED_CELL.sub("", text), re.MULTILINE)
 
 
 def _is_left_open(row: list[str], delimiter: str | None) -> bool:
@@ -105,7 +106,8 @@ def _read_workbook(content: bytes, source: str, sheet: str | None) -> Rows:
         workbook = CalamineWorkbook.from_filelike(io.BytesIO(content))
         names = workbook.sheet_names
         wanted = [n for n in names if sheet is None or n.casefold() == sheet.casefold()]
-        sheets = [found for found in map(workbook.get_sheet_by_name, wanted) if found.height]
+        opened = (workbook.get_sheet_by_name(name, load_merged_cells=False) for name in wanted)
+        sheets = [found for found in opened if found.height]
         if len(sheets) != 1:
             raise InputError(
                 f"{source} has the sheets {', '.join(map(repr, names))}; "

@@ -170,7 +170,7 @@ def _notes(rows: Rows, layout: Layout) -> list[str]:
     empty = sorted(set(inside) - set(layout.body) - set(layout.skipped))
     return [
         *count(layout.preamble, "text above the table"),
-        *count(layout.skipped, "comment or footnote"),
+        *count(layout.skipped, "comment, units, total or footnote"),
         *count(empty, "empty"),
         *(["found no header: the first row holds numbers"] if layout.header is None else []),
     ]
