@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/installed
 
-.PHONY: demo test lint wheel-test benchmark
+.PHONY: demo test lint test-wheel benchmark
 
 demo: $(INSTALLED)
 	$(BIN)/latentfit demo
@@ -15,6 +15,13 @@ lint: $(INSTALLED)
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-cache
+
+test-wheel:
+	PYTHON=$(PYTHON) scripts/check_install.sh wheel
+
+benchmark: $(INSTALLED)
+	$(BIN)/pip install --quiet -c constraints.txt -e '.[peers]'
+	$(BIN)/python scripts/benchmark.py
 
 $(INSTALLED): pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
