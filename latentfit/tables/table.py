@@ -4,7 +4,6 @@ import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import chain
-from operator import itemgetter
 from typing import Self
 
 import numpy as np
@@ -74,10 +73,7 @@ class Table:
 
     def numbers(self, columns: Sequence[int]) -> np.ndarray:
         """Columns as float64, shaped [rows, columns], with NaN where a value is missing."""
-        if len(columns) == 1:
-            cells = self.text(columns[0])
-        else:
-            cells = list(chain.from_iterable(map(itemgetter(*columns), self.rows)))
+        cells = [row[column] for row in self.rows for column in columns]
         values = self._plain_numbers(cells)
         if values is None:
             values = self._any_numbers(cells, columns)
