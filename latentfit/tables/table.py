@@ -1,7 +1,9 @@
 """A table of text cells, and its columns as numbers."""
 
+import gc
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from itertools import chain
 from typing import Self
@@ -117,6 +119,19 @@ def _fold(name: str) -> str:
     return " ".join(name.replace("_", " ").split()).casefold()
 
 
+@contextmanager
+def _without_garbage_collection() -> Iterator[None]:
+    """Rows form no cycles, and searching them for one doubles the time to read a large table."""
+    collecting = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if collecting:
+            gc.enable()
+
+
+@_without_garbage_collection()
 def read_table(
     path: FilePath, *, sheet: str | None = None, decimal: Decimal | None = None
 ) -> Table:
