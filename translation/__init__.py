@@ -1,0 +1,5 @@
+"""Word alignment, n-gram language models and noisy-channel translation."""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

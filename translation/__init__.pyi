@@ -1,0 +1,12 @@
+from .aligner import Aligner as Aligner
+from .bitext import Bitext as Bitext
+from .bitext import read_bitext as read_bitext
+from .evaluation import Accuracy as Accuracy
+from .evaluation import evaluate as evaluate
+from .lexicon import Lexicon as Lexicon
+from .linkfiles import read_links as read_links
+from .linkfiles import write_links as write_links
+from .links import Links as Links
+from .symmetrization import symmetrize as symmetrize
+from .training import fit as fit
+from .vocabulary import Vocabulary as Vocabulary

@@ -1,0 +1,1 @@
+"""The commands of this package. They import torch only when they run."""

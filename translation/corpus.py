@@ -1,0 +1,73 @@
+"""A bitext under a model's word numbers, as the fit loop reads it."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from latentfit.batches import Items
+from latentfit.settings import Backend
+from translation import ops
+from translation.bitext import Bitext
+from translation.sentences import Sentences, positions_in
+from translation.vocabulary import Vocabulary
+
+
+class Batch(NamedTuple):
+    layout: ops.Layout
+    words: Tensor  # [N], int32: each token's number in the model, or -1
+    entries: Tensor  # [cells], int32: each cell's entry in the model's index
+
+
+def _ids_of(sentences: Sentences, items: Items) -> NDArray[np.int32]:
+    if isinstance(items, slice):
+        first, last, _ = items.indices(len(sentences))
+        return sentences.ids[sentences.offsets[first] : sentences.offsets[last]]
+    return sentences.ids[positions_in(sentences.offsets, items)]
+
+
+class NumberedBitext:
+    """`numbers[side]` maps that side's own vocabulary to the model's."""
+
+    def __init__(self, bitext: Bitext, vocabularies: Sequence[Vocabulary]) -> None:
+        self.bitext, self.lengths = bitext, bitext.lengths
+        self.numbers = [
+            vocabulary.encode(side.vocabulary.words)
+            for side, vocabulary in zip(bitext.sides, vocabularies, strict=True)
+        ]
+
+    def tokens(self, items: Items, device: torch.device) -> tuple[ops.Layout, Tensor]:
+        """The layout of some pairs, and their tokens [N] under the model's numbers."""
+        sides = zip(self.numbers, self.bitext.sides, strict=True)
+        words = np.concatenate([numbers.take(_ids_of(side, items)) for numbers, side in sides])
+        layout = ops.Layout(np.ascontiguousarray(self.lengths[:, items]), device)
+        return layout, torch.from_numpy(words).to(device)
+
+    def words_in_cells(self, items: slice, layout: ops.Layout, cells: Tensor) -> list[Tensor]:
+        """The source and the target word of rising `cells`, under the bitext's own numbers."""
+        pairs, *positions = layout.positions_of(cells.cpu().numpy())
+        return [
+            torch.from_numpy(side.ids[side.offsets[items][pairs] + position]).to(cells.device)
+            for side, position in zip(self.bitext.sides, positions, strict=True)
+        ]
+
+
+class Corpus:
+    """Selecting a batch finds its cells in the index, so only the batches in use hold cells."""
+
+    def __init__(self, text: NumberedBitext, pairs: ops.PairIndex, backend: Backend) -> None:
+        self.text, self.pairs, self.backend = text, pairs, backend
+
+    def __len__(self) -> int:
+        return len(self.text.bitext)
+
+    def sizes(self) -> NDArray[np.int64]:
+        source, target = self.text.lengths
+        return 4 * source * target + 16 * (source + target) + 64
+
+    def select(self, items: Items, device: torch.device) -> Batch:
+        layout, words = self.text.tokens(items, device)
+        return Batch(layout, words, ops.locate(layout, words, self.pairs, self.backend))

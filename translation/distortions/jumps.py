@@ -1,0 +1,70 @@
+"""A hidden Markov model over the widths of jumps between aligned positions."""
+
+from typing import Self
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor, nn
+
+from translation import ops
+from translation.corpus import Batch
+from translation.distortions.base import Distortion
+
+REACH = 8  # jumps this far or farther share one weight
+FREQUENT_WORDS = 100  # each has jumps of its own; all other words share theirs
+SHARED_PRIOR = 1.0
+CLASS_PRIOR = 5.0
+
+_LOG_RANGE = 12.0  # no width becomes impossible, so the scaled recursions stay exact
+
+
+class JumpWidths(Distortion):
+    """The weight of a jump is a shared weight for its width, times a factor for the word it leaves.
+
+    Gamma priors keep the shared weights above 0 and the factors near 1.
+    """
+
+    model = "hmm"
+    null_share = 0.2
+    seen: Tensor
+    earlier: Tensor
+
+    def __init__(self, null: bool) -> None:
+        super().__init__(null)
+        widths = torch.arange(-REACH, REACH + 1, device="cpu")
+        shared = (0.6 ** (widths - 1).abs()).where(widths.abs() < REACH, 0.1)
+        shape = (2, FREQUENT_WORDS + 2, len(widths))
+        self.log_shared = nn.Parameter(shared.log().repeat(2, 1, 1))
+        self.log_factors = nn.Parameter(shared.new_zeros(shape))
+        self.register_buffer("seen", shared.new_zeros((2, *shape)))
+        self.register_buffer("earlier", shared.new_zeros((2, *shape)), persistent=False)
+
+    def weights(self) -> Tensor:
+        """Shaped [direction, class, width], for the widths from -REACH to REACH."""
+        return (self.log_shared + self.log_factors).clamp(-_LOG_RANGE, _LOG_RANGE).exp()
+
+    def prior(self, batch: Batch) -> ops.Jumps:
+        classes = batch.words.clamp(max=FREQUENT_WORDS).where(batch.words >= 0, FREQUENT_WORDS)
+        return ops.Jumps(self.weights(), self._null_shares(batch.layout.lengths), classes)
+
+    def log_prior(self) -> Tensor:
+        (jumps, exposure), weights = self.earlier, self.weights()
+        return (
+            SHARED_PRIOR * (1 + self.log_shared - self.log_shared.exp()).sum()
+            + CLASS_PRIOR * (1 + self.log_factors - self.log_factors.exp()).sum()
+            + (jumps * weights.log() - exposure * weights).sum()
+        )
+
+    def update(self, statistics: Tensor) -> None:
+        """Each sentence has its own normalisers, so there is no closed form. Their tangents give
+        the bound Σ jumps · log weight - exposure · weight, maximised here in each factor."""
+        jumps, exposure = self.seen.copy_(statistics + self.earlier)
+        expected = (exposure * self.log_factors.exp()).sum(1, keepdim=True)
+        shared = (jumps.sum(1, keepdim=True) + SHARED_PRIOR) / (expected + SHARED_PRIOR)
+        self.log_shared.copy_(shared.log())
+        self.log_factors.copy_(((jumps + CLASS_PRIOR) / (exposure * shared + CLASS_PRIOR)).log())
+
+    def continued(self, lengths: NDArray[np.int64], keep_counts: bool) -> Self:
+        self.earlier = self.seen * keep_counts
+        return self

@@ -1,0 +1,177 @@
+"""IBM Model 2's table D(i | j, given length, generated length), and its regularisers."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple, get_args
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor, nn
+
+from latentfit.errors import InputError, check_choice, check_limit
+from translation import ops
+from translation.bitext import MAX_TOKENS
+from translation.choices import Regularizer
+from translation.corpus import Batch
+from translation.distortions.base import Distortion
+from translation.sentences import offsets_of, positions_in
+
+MAX_ENTRIES = 200_000_000
+
+_LOG_NONE = -1e4  # a probability of exactly 0 that is still finite to an optimiser
+
+
+def _keys(lengths: NDArray[np.integer]) -> NDArray[np.int64]:
+    return lengths[0].astype(np.int64) * (MAX_TOKENS + 1) + lengths[1]
+
+
+def shapes_in(lengths: NDArray[np.int64]) -> list[list[int]]:
+    """The distinct (source length, target length) among `lengths` [2, pairs], but for empty ones."""
+    keys = np.unique(_keys(lengths[:, lengths.min(axis=0) > 0]))
+    return np.stack(np.divmod(keys, MAX_TOKENS + 1), axis=1).tolist()
+
+
+class _Coordinates(NamedTuple):
+    """What each entry of the table is the probability of. Position 0 is NULL; words count from 1."""
+
+    matrix: NDArray[np.int64]
+    i: NDArray[np.int64]
+    j: NDArray[np.int64]
+    n_given: NDArray[np.int64]
+    n_generated: NDArray[np.int64]
+
+
+class LengthTable(Distortion):
+    """For each of the sorted `shapes`, a forward and a reverse matrix [generated, 1 + given].
+
+    The parameters are log counts, and start uniform. A regulariser adds `strength` imaginary
+    words to every row, which is a Dirichlet prior. Other lengths get the diagonal.
+    """
+
+    model = "ibm2"
+    rows: Tensor
+    pseudo_counts: Tensor
+
+    def __init__(
+        self,
+        null: bool,
+        shapes: Sequence[Sequence[int]],
+        regularizer: Regularizer | None = None,
+        strength: float = 1.0,
+    ) -> None:
+        super().__init__(null)
+        if regularizer is not None:
+            check_choice("regularizer", regularizer, get_args(Regularizer))
+        if not 0 <= strength < 1e12:
+            raise InputError(f"strength must be from 0 to 1e12, not {strength}")
+        self.regularizer, self.strength = regularizer, strength
+        self._shapes = np.array(shapes, dtype=np.int64).reshape(-1, 2)
+        self._n_given, self._n_generated = self._shapes.ravel(), self._shapes[:, ::-1].ravel()
+        check_limit("tokens in a side of a pair", int(self._shapes.max()), MAX_TOKENS)
+        self._offsets = offsets_of(self._n_generated * (1 + self._n_given))
+        check_limit("entries in Model 2's table of positions", self._offsets[-1], MAX_ENTRIES)
+
+        widths = np.repeat(1 + self._n_given, self._n_generated)
+        self._n_rows = len(widths)
+        rows = torch.from_numpy(np.repeat(np.arange(len(widths), dtype=np.int32), widths))
+        log_counts = rows.new_zeros(len(rows), dtype=torch.float32)
+        log_counts[offsets_of(widths)[:-1]] = 0.0 if null else _LOG_NONE
+        self.log_counts = nn.Parameter(log_counts)
+        self.register_buffer("rows", rows, persistent=False)
+        self.register_buffer("pseudo_counts", log_counts.new_zeros(()), persistent=False)
+
+    def config(self) -> dict[str, Any]:
+        options = {"regularizer": self.regularizer, "strength": self.strength}
+        return super().config() | options | {"shapes": self._shapes.tolist()}
+
+    def probabilities(self) -> Tensor:
+        """The matrices, end to end."""
+        counts = self.log_counts.exp()
+        return counts / self._row_sums(counts)
+
+    def prior(self, batch: Batch) -> ops.Grid:
+        lengths = batch.layout.lengths
+        numbers, known = self._find(lengths)
+        starts = self._offsets[2 * numbers[:, None] + [0, 1]]
+        probabilities = self.probabilities()
+        if unseen := shapes_in(lengths[:, ~known]):
+            matrices = self._diagonals(unseen)
+            offsets = len(probabilities) + offsets_of(np.array([len(m) for m in matrices]))
+            numbers = np.searchsorted(_keys(np.array(unseen).T), _keys(lengths[:, ~known]))
+            starts[~known] = offsets.take(2 * numbers[:, None] + [0, 1], mode="clip")
+            probabilities = torch.cat([probabilities, *matrices])
+        return ops.Grid(probabilities, torch.from_numpy(starts).to(self.rows.device))
+
+    def matrix(self, direction: int, n_given: int, n_generated: int) -> Tensor:
+        shape = (n_generated, n_given) if direction else (n_given, n_generated)
+        (number,), (known,) = self._find(np.array(shape)[:, None])
+        if not known:
+            return super().matrix(direction, n_given, n_generated)
+        first, last = self._offsets[2 * number + direction :][:2]
+        return self.log_counts[first:last].view(n_generated, -1).softmax(1)
+
+    def log_prior(self) -> Tensor | float:
+        if not self.pseudo_counts.ndim:
+            return 0.0
+        log_probabilities = self.log_counts - self._row_sums(self.log_counts.exp()).log()
+        return (self.pseudo_counts * log_probabilities).sum(dtype=torch.float64)
+
+    def update(self, statistics: Tensor) -> None:
+        counts = statistics + self.pseudo_counts
+        log_counts = counts.log().clamp(min=_LOG_NONE)
+        self.log_counts.copy_(log_counts.where(self._row_sums(counts) > 0, self.log_counts))
+
+    @torch.no_grad()
+    def regularize(self) -> None:
+        """Set the prior. The pooled one is estimated from the counts that the table has now."""
+        if self.regularizer is None:
+            return
+        at = self._coordinates()
+        if self.regularizer == "uniform":
+            target = ((at.i > 0) | self.null).astype(float)
+        elif self.regularizer == "diagonal":
+            target = (at.i == -(-at.j * at.n_given // at.n_generated)).astype(float)
+        else:
+            columns = self._offsets[at.matrix] + at.i
+            target = np.bincount(columns, self.log_counts.exp().cpu().numpy())[columns]
+        weights = torch.from_numpy(target).to(self.log_counts)
+        self.pseudo_counts = self.strength * weights / self._row_sums(weights)
+
+    @torch.no_grad()
+    def start_at_first_word(self) -> None:
+        """Rule out every other position. EM never revives a zero, so this start is a trap."""
+        self.log_counts[torch.from_numpy(self._coordinates().i != 1)] = _LOG_NONE
+
+    @torch.no_grad()
+    def continued(self, lengths: NDArray[np.int64], keep_counts: bool) -> "LengthTable":
+        shapes = shapes_in(np.concatenate([self._shapes.T, lengths], axis=1))
+        wider = LengthTable(self.null, shapes, self.regularizer, self.strength).to(self.log_counts)
+        wider.log_counts.copy_(torch.cat(self._diagonals(shapes)).log().clamp(min=_LOG_NONE))
+        old = torch.from_numpy(positions_in(wider._offsets[::2], wider._find(self._shapes.T)[0]))
+        wider.log_counts[old] = self.log_counts
+        wider.regularize()
+        if keep_counts:
+            wider.pseudo_counts = wider.pseudo_counts + torch.zeros_like(wider.log_counts)
+            wider.pseudo_counts[old] = self.log_counts.exp()
+        return wider
+
+    def _find(self, lengths: NDArray[np.int64]) -> tuple[NDArray[np.intp], NDArray[np.bool_]]:
+        """The number of each pair's shape, and whether the table has it."""
+        listed, keys = _keys(self._shapes.T), _keys(lengths)
+        numbers = np.searchsorted(listed, keys).clip(max=len(listed) - 1)
+        return numbers, listed[numbers] == keys
+
+    def _diagonals(self, shapes: list[list[int]]) -> list[Tensor]:
+        diagonal = super().matrix
+        return [diagonal(d, shape[d], shape[1 - d]).flatten() for shape in shapes for d in (0, 1)]
+
+    def _row_sums(self, values: Tensor) -> Tensor:
+        """For each entry, the sum over its row."""
+        sums = values.new_zeros(self._n_rows).index_add(0, self.rows, values)
+        return sums.index_select(0, self.rows)
+
+    def _coordinates(self) -> _Coordinates:
+        matrix = np.repeat(np.arange(len(self._n_given)), np.diff(self._offsets))
+        n_given = self._n_given[matrix]
+        row, i = np.divmod(np.arange(len(matrix)) - self._offsets[matrix], 1 + n_given)
+        return _Coordinates(matrix, i, row + 1, n_given, self._n_generated[matrix])

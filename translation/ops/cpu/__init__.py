@@ -1,0 +1,1 @@
+"""Fused Numba kernels, which take one sentence pair at a time on each thread."""

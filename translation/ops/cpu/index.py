@@ -1,0 +1,155 @@
+"""The index of word pairs, built one word at a time with dense scratch rows and no hashing."""
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from latentfit.cpu import kernel, run_threads, split_evenly
+from translation.ops.cpu.threads import threads_for
+from translation.ops.layout import Layout
+from translation.ops.pairs import PairIndex
+from translation.sentences import offsets_of
+
+
+@kernel
+def _occurrences(
+    words: NDArray, offsets: NDArray, other_lengths: NDArray, n_words: int
+) -> tuple[NDArray, NDArray, NDArray]:
+    """For one side: where each word's run starts [V + 1], the runs of (pair, position), and each
+    word's number of cells [V]."""
+    starts = np.zeros(n_words + 2, np.int64)
+    cells = np.zeros(n_words, np.int64)
+    for pair in range(len(other_lengths)):
+        for token in range(offsets[pair], offsets[pair + 1]):
+            if words[token] >= 0:
+                starts[words[token] + 2] += 1
+                cells[words[token]] += other_lengths[pair]
+    for word in range(n_words):
+        starts[word + 2] += starts[word + 1]
+    places = np.empty((starts[-1], 2), np.int32)
+    for pair in range(len(other_lengths)):
+        for token in range(offsets[pair], offsets[pair + 1]):
+            if words[token] >= 0:
+                slot = starts[words[token] + 1]
+                starts[words[token] + 1] += 1
+                places[slot, 0] = pair
+                places[slot, 1] = token - offsets[pair]
+    return starts[:-1], places, cells
+
+
+@kernel
+def _list_pairs(
+    first: int,
+    last: int,
+    starts: NDArray,
+    places: NDArray,
+    words: NDArray,
+    source_offsets: NDArray,
+    cursors: NDArray,
+    targets: NDArray,
+    counts: NDArray,
+) -> None:
+    """Append each target word from `first` to `last` to the row of every source word it meets.
+
+    Rows therefore come out sorted. With empty `targets`, the cursors only measure the rows.
+    """
+    tally = np.zeros(len(cursors), np.int64)
+    met = np.empty(len(cursors) + 1, np.uint32)
+    for target in range(first, last):
+        n_met = np.uint64(0)
+        for place in range(starts[target], starts[target + 1]):
+            pair = places[place, 0]
+            for token in range(source_offsets[pair], source_offsets[pair + 1]):
+                source = np.uint32(words[np.uint64(token)])
+                met[n_met] = source
+                n_met += np.uint64(tally[source] == 0)
+                tally[source] += 1
+        for source in met[:n_met]:
+            if len(targets):
+                targets[cursors[source]] = target
+                counts[cursors[source]] = tally[source]
+            cursors[source] += 1
+            tally[source] = 0
+
+
+@kernel
+def _fill_cells(
+    first: int,
+    last: int,
+    starts: NDArray,
+    places: NDArray,
+    words: NDArray,
+    target_offsets: NDArray,
+    cell_offsets: NDArray,
+    row_starts: NDArray,
+    targets: NDArray,
+    n_targets: int,
+    entries: NDArray,
+) -> None:
+    """Write the entries of the cells of each source word from `first` to `last`."""
+    row = np.full(n_targets + 1, len(targets), np.int32)  # shifted by one, for unknown words
+    for source in range(first, last):
+        if starts[source] == starts[source + 1]:
+            continue
+        for entry in range(row_starts[source], row_starts[source + 1]):
+            row[np.uint32(targets[entry] + 1)] = entry
+        for place in range(starts[source], starts[source + 1]):
+            pair, i = places[place, 0], places[place, 1]
+            token, m = target_offsets[pair], target_offsets[pair + 1] - target_offsets[pair]
+            cell = cell_offsets[pair] + i * m
+            for j in range(m):
+                entries[np.uint64(cell + j)] = row[np.uint32(words[np.uint64(token + j)] + 1)]
+        for entry in range(row_starts[source], row_starts[source + 1]):
+            row[np.uint32(targets[entry] + 1)] = len(targets)
+
+
+def count_pairs(layout: Layout, words: Tensor, shape: tuple[int, int]) -> tuple[PairIndex, Tensor]:
+    ids, (source_offsets, target_offsets) = words.numpy(), layout.token_offsets
+    starts, places, cells = _occurrences(ids, target_offsets, layout.lengths[0], shape[1])
+    shares = split_evenly(cells, threads_for(layout.n_cells))
+
+    def list_pairs(cursors: NDArray, targets: NDArray, counts: NDArray) -> None:
+        def work(thread: int) -> None:
+            span = shares[thread].start, shares[thread].stop
+            row_ends = cursors[thread]
+            _list_pairs(*span, starts, places, ids, source_offsets, row_ends, targets, counts)
+
+        run_threads(work, range(len(shares)))
+
+    sizes = np.zeros((len(shares), shape[0]), np.int64)
+    list_pairs(sizes, np.empty(0, np.int32), np.empty(0, np.float32))
+    row_starts = offsets_of(sizes.sum(axis=0))
+    targets, counts = np.empty(row_starts[-1], np.int32), np.empty(row_starts[-1], np.float32)
+    list_pairs(row_starts[:-1] + sizes.cumsum(axis=0) - sizes, targets, counts)
+    pairs = PairIndex(torch.from_numpy(row_starts), torch.from_numpy(targets), shape[1])
+    return pairs, torch.from_numpy(counts)
+
+
+def distinct_pairs(
+    sources: Tensor, targets: Tensor, shape: tuple[int, int]
+) -> tuple[PairIndex, Tensor]:
+    """Each run of one source word is read as a sentence pair, with that word alone on its side."""
+    ids = sources.numpy()
+    firsts = np.flatnonzero(np.concatenate([[True], ids[1:] != ids[:-1]])[: len(ids)])
+    lengths = np.stack([np.ones_like(firsts), np.diff(firsts, append=len(ids))])
+    layout = Layout(lengths, sources.device)
+    words = torch.from_numpy(np.concatenate([ids[firsts], targets.numpy()]))
+    pairs = count_pairs(layout, words, shape)[0]
+    return pairs, locate(layout, words, pairs)
+
+
+def locate(layout: Layout, words: Tensor, pairs: PairIndex) -> Tensor:
+    ids, (source_offsets, target_offsets) = words.numpy(), layout.token_offsets
+    starts, places, cells = _occurrences(ids, source_offsets, layout.lengths[1], pairs.shape[0])
+    entries = np.empty(layout.n_cells, np.int32)
+    if cells.sum() < layout.n_cells:  # some source words are unknown
+        entries.fill(pairs.size)
+    rows = pairs.starts.numpy(), pairs.targets.numpy(), pairs.n_targets
+
+    def work(share: slice) -> None:
+        text = starts, places, ids, target_offsets, layout.cell_offsets
+        _fill_cells(share.start, share.stop, *text, *rows, entries)
+
+    run_threads(work, split_evenly(cells, threads_for(layout.n_cells)))
+    return torch.from_numpy(entries)

@@ -1,0 +1,1 @@
+"""Fused Triton kernels, which give each sentence pair one program."""

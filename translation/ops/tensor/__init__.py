@@ -1,0 +1,1 @@
+"""Every op as batched tensor operations, over buckets of pairs of similar lengths."""

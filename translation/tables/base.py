@@ -1,0 +1,125 @@
+"""What all translation tables share: they hold expected counts, and T follows from those."""
+
+from collections.abc import Callable
+from typing import Any, ClassVar, NamedTuple, Self
+
+import torch
+from torch import Tensor, nn
+
+from latentfit.model import Statistics
+from translation import ops
+from translation.corpus import Batch, NumberedBitext
+from translation.tables.coverage import Coverage
+
+TINY = 1e-30  # added to counts, so that their logarithms are finite
+
+_NULL_COUNTS = ("source_null_counts", "target_null_counts")
+
+
+class Probabilities(NamedTuple):
+    """The last entry of each is `ops.FLOOR`, for an unlisted pair or an unknown word."""
+
+    pairs: Tensor  # [P + 1, 2]: T(target | source) and T(source | target)
+    null: list[Tensor]  # for each side, [V + 1]: T(word | NULL)
+
+
+class Table(nn.Module):
+    """The parameters are log counts: [columns, P] for the pairs, and [V] a side for NULL.
+
+    `earlier` holds counts from earlier data, in the same order, which every M-step adds.
+    """
+
+    columns: ClassVar[int]
+
+    def __init__(self, coverage: Coverage, dtype: torch.dtype) -> None:
+        super().__init__()
+        self.coverage = coverage
+        shapes = [(self.columns, coverage.pairs.size), *map(len, coverage.vocabularies)]
+        device = coverage.pairs.starts.device
+        pairs, *null = (torch.zeros(shape, dtype=dtype, device=device) for shape in shapes)
+        self.log_counts = nn.Parameter(pairs)
+        self.log_null_counts = nn.ParameterList(null)
+        self.earlier: list[Tensor] = []
+        self._cache: dict[str, Any] = {}
+        self._cached_for: list[tuple[int, int]] = []
+
+    def config(self) -> dict[str, Any]:
+        """The constructor's other arguments."""
+        return {}
+
+    def probabilities(self) -> Probabilities:
+        return self._once("probabilities", self._probabilities)
+
+    def unlisted(self, text: NumberedBitext, sources: Tensor, targets: Tensor) -> Tensor:
+        """T [n, 2] of pairs that the index lacks, given by their numbers in `text` itself."""
+        raise NotImplementedError
+
+    def log_prior(self) -> Tensor | float:
+        return 0.0
+
+    def counts(self, direction: int) -> Tensor:
+        """The expected count of each pair, shaped [P]."""
+        return self.log_counts[direction % self.columns].exp()
+
+    def pair_accumulator(self, totals: Statistics) -> Tensor:
+        """Where an E-step adds its counts, shaped [P + 1, columns]."""
+        shape = self.coverage.pairs.size + 1, self.columns
+        return totals.accumulator("pair_counts", self.log_counts.new_empty(()).expand(shape))
+
+    def add_null_counts(self, totals: Statistics, batch: Batch, counts: Tensor) -> None:
+        for side, name in enumerate(_NULL_COUNTS):
+            tokens = batch.layout.side(side)
+            # In float64, because one word's sum can run over millions of tokens.
+            total = totals.accumulator(name, self.log_null_counts[side], torch.float64)
+            total.index_add_(0, batch.words[tokens], counts[tokens].double())
+
+    def update(self, totals: Statistics) -> None:
+        """The M-step."""
+        self._cache.clear()
+        found = [totals["pair_counts"][:-1].T, *(totals[name] for name in _NULL_COUNTS)]
+        for number, parameter in enumerate(self._count_parameters()):
+            parameter.copy_(found[number])
+            parameter.add_(self.earlier[number] + TINY if self.earlier else TINY).log_()
+
+    @torch.no_grad()
+    def take_over(self, other: "Table", keep_counts: bool) -> None:
+        """Start from the counts of a table that covers less. The rest keep their first values."""
+        old = other.coverage.pairs
+        places = [self.coverage.pairs.find(old.sources, old.targets), *map(slice, old.shape)]
+        values = [
+            other.log_counts.logsumexp(0) if other.columns > self.columns else other.log_counts
+        ]
+        for parameter, place, value in zip(
+            self._count_parameters(), places, [*values, *other.log_null_counts], strict=True
+        ):
+            parameter[..., place] = value
+            if keep_counts:
+                self.earlier.append(torch.zeros_like(parameter))
+                self.earlier[-1][..., place] = value.exp()
+
+    def _probabilities(self) -> Probabilities:
+        raise NotImplementedError
+
+    def _null_probabilities(self, pseudo_count: float) -> list[Tensor]:
+        counts = [log_counts.exp() + pseudo_count for log_counts in self.log_null_counts]
+        return [nn.functional.pad(c / c.sum(), (0, 1)).clamp(min=ops.FLOOR) for c in counts]
+
+    def _count_parameters(self) -> list[Tensor]:
+        return [self.log_counts, *self.log_null_counts]
+
+    def _once(self, name: str, compute: Callable[[], Any]) -> Any:
+        """`compute()`, kept until a parameter changes. Values that carry gradients are not kept."""
+        if torch.is_grad_enabled():
+            return compute()
+        state = [(parameter.data_ptr(), parameter._version) for parameter in self.parameters()]
+        if state != self._cached_for:
+            self._cache, self._cached_for = {}, state
+        if name not in self._cache:
+            self._cache[name] = compute()
+        return self._cache[name]
+
+    def _apply(self, fn: Callable[[Tensor], Tensor], recurse: bool = True) -> Self:
+        """Let the index follow the parameters through `to` and `cuda`."""
+        super()._apply(fn, recurse)
+        self.coverage, self._cache = self.coverage.to(self.log_counts.device), {}
+        return self

@@ -1,0 +1,109 @@
+"""Training an aligner from nothing, each model starting from a simpler one."""
+
+from dataclasses import replace
+from typing import Unpack, get_args
+
+import torch
+
+from latentfit import loop
+from latentfit.devices import Device, resolve_device
+from latentfit.errors import InputError, check_choice
+from latentfit.interruption import interruption
+from latentfit.settings import Backend, FitOptions
+from translation.aligner import Aligner, require_pairs, settings_from
+from translation.bitext import Bitext
+from translation.choices import Directions, Model, Regularizer, Start
+from translation.distortions import DiagonalPull, Distortion, JumpWidths, LengthTable, Uniform
+from translation.distortions.lengths import shapes_in
+from translation.tables import MAX_PAIRS, BackoffTable, Coverage, PlainTable, Table
+from translation.tables.backoff import letters_for
+
+WARM_UP_ITERATIONS = 5
+
+
+def fit(
+    bitext: Bitext,
+    model: Model = "hmm",
+    *,
+    direction: Directions = "both",
+    null: bool = True,
+    agreement: bool | None = None,
+    start: Start | None = None,
+    regularizer: Regularizer | None = None,
+    strength: float = 1.0,
+    max_pairs: int = MAX_PAIRS,
+    dtype: torch.dtype = torch.float32,
+    device: Device = "cpu",
+    backend: Backend = "auto",
+    **options: Unpack[FitOptions],
+) -> Aligner:
+    """Train a word aligner. `options` apply to its last stage; the earlier ones are EM.
+
+    direction: forward is P(target | source). Agreement trains both, whichever is asked for.
+    null: whether a word may come from NULL, and so stay unlinked.
+    agreement: train the directions together; the default for diagonal and hmm under EM.
+    start, regularizer, strength: ibm2's starting point (ibm1 by default), and what its D is
+        pulled towards, by `strength` imaginary words in each row.
+    max_pairs: about the most word pairs in the table, which is what bounds the memory.
+    """
+    settings = settings_from(options)
+    _check_options(model, agreement, start, regularizer, settings.method, dtype)
+    require_pairs(bitext)
+    positions: Distortion
+    if model == "ibm2":
+        positions = LengthTable(null, shapes_in(bitext.lengths), regularizer, strength)
+        first = Uniform(null) if start in (None, "ibm1") else None
+    elif model == "hmm":
+        positions, first = JumpWidths(null), DiagonalPull(null)
+    else:
+        positions, first = (Uniform if model == "ibm1" else DiagonalPull)(null), None
+
+    coverage = Coverage.of(bitext, resolve_device(device), backend, max_pairs)
+    agrees = model in ("diagonal", "hmm") and agreement is not False
+    table: Table
+    if agrees and (first or settings.method == "em"):
+        table = BackoffTable(coverage, dtype, letters_for(coverage), backend)
+    else:
+        table = PlainTable(coverage, dtype)
+    aligner = Aligner(table, first or positions, direction, backend)
+    batches = aligner.batches(bitext)
+    warm_up = replace(settings, method="em", batch_size=None, max_iter=WARM_UP_ITERATIONS)
+
+    with interruption:
+        if first:
+            loop.run(aligner, batches, warm_up, description=first.model)
+            if interruption.pending:
+                return aligner
+            aligner.positions = positions.to(table.log_counts)
+            if isinstance(first, DiagonalPull):
+                positions.tension.copy_(first.tension.detach())
+        if isinstance(positions, LengthTable):
+            if start == "first-word":
+                positions.start_at_first_word()
+            if regularizer == "pooled":
+                loop.run(aligner, batches, replace(warm_up, max_iter=1), description="pooling")
+            positions.regularize()
+        if aligner.by_agreement and settings.method == "gradient":
+            aligner.table = PlainTable(coverage, dtype)
+            aligner.table.take_over(table, keep_counts=False)
+        loop.run(aligner, batches, settings, description=model)
+    return aligner
+
+
+def _check_options(
+    model: Model,
+    agreement: bool | None,
+    start: Start | None,
+    regularizer: Regularizer | None,
+    method: str,
+    dtype: torch.dtype,
+) -> None:
+    check_choice("model", model, get_args(Model))
+    if start is not None:
+        check_choice("start", start, get_args(Start))
+    if model != "ibm2" and (start or regularizer):
+        raise InputError(f"a start and a regularizer are options of ibm2, not of {model}")
+    if agreement and (model in ("ibm1", "ibm2") or method == "gradient"):
+        raise InputError("only diagonal and hmm train by agreement, and only under EM")
+    if dtype not in (torch.float32, torch.float64):
+        raise InputError(f"dtype must be torch.float32 or torch.float64, not {dtype}")
