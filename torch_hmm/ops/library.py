@@ -24,7 +24,7 @@ PROBLEM_SIZE = len(Problem._fields)
 def _solver_type(backend: Backend) -> type[Solver]:
     """Numba and Triton are slow to import, so each waits until it is used."""
     if backend == "numba":
-        from torch_hmm.ops.tensor import TensorSolver as CpuSolver
+        from torch_hmm.ops.cpu.solver import CpuSolver
 
         return CpuSolver
     if backend == "triton":

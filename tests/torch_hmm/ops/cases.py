@@ -8,6 +8,8 @@ import numpy as np
 import torch
 from scipy.special import logsumexp
 
+from torch_hmm import ops
+
 SCORES = ("start", "transitions", "emissions", "end")
 LAYOUTS = {
     "plain": {},
@@ -157,3 +159,20 @@ def assert_close(actual, expected, tolerance=1e-9):
     if isinstance(actual, tuple):
         actual, expected = tuple(actual), tuple(expected)
     torch.testing.assert_close(actual, expected, rtol=tolerance, atol=tolerance, check_dtype=False)
+
+
+def check_against_textbook(case, device, backend, tolerance=1e-9):
+    expected = Textbook(case)
+
+    def check(op, answer, **extra):
+        assert_close(case.run(op, device, backend, **extra), answer, tolerance)
+
+    weights = torch.linspace(-1, 2, len(expected.firsts), dtype=torch.float64)
+    check(ops.log_likelihood, expected.log_likelihood)
+    check(ops.expected_counts, expected.counts(weights), weights=weights)
+    check(ops.posteriors, (expected.posteriors, expected.log_likelihood))
+    check(ops.log_alpha, expected.alpha)
+    check(ops.log_beta, expected.beta)
+    states, scores = case.run(ops.viterbi, device, backend)
+    assert_close(scores, expected.best, tolerance)
+    check(ops.path_score, expected.best, states=states)

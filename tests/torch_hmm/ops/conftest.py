@@ -10,3 +10,11 @@ def backend(request, device):
     if request.param == "triton" and find_spec("triton") is None:
         pytest.skip("Triton is not installed")
     return request.param
+
+
+@pytest.fixture
+def compiled_backend(backend, device):
+    """For inputs too large for Triton's interpreter."""
+    if backend == "triton" and device.type == "cpu":
+        pytest.skip("too large for the interpreter")
+    return backend

@@ -8,27 +8,18 @@ import pytest
 import torch
 from scipy.special import logsumexp
 
-from tests.torch_hmm.ops.cases import LAYOUTS, Case, Textbook, assert_close, every_path, random_case
+from tests.torch_hmm.ops.cases import (
+    LAYOUTS,
+    Case,
+    Textbook,
+    assert_close,
+    check_against_textbook,
+    every_path,
+    random_case,
+)
 from torch_hmm import ops
 
 layouts = pytest.mark.parametrize("layout", LAYOUTS.values(), ids=LAYOUTS)
-
-
-def check_against_textbook(case, device, backend, tolerance=1e-9):
-    expected = Textbook(case)
-
-    def check(op, answer, **extra):
-        assert_close(case.run(op, device, backend, **extra), answer, tolerance)
-
-    weights = torch.linspace(-1, 2, len(expected.firsts), dtype=torch.float64)
-    check(ops.log_likelihood, expected.log_likelihood)
-    check(ops.expected_counts, expected.counts(weights), weights=weights)
-    check(ops.posteriors, (expected.posteriors, expected.log_likelihood))
-    check(ops.log_alpha, expected.alpha)
-    check(ops.log_beta, expected.beta)
-    states, scores = case.run(ops.viterbi, device, backend)
-    assert_close(scores, expected.best, tolerance)
-    check(ops.path_score, expected.best, states=states)
 
 
 @layouts

@@ -20,9 +20,12 @@ from numba.extending import intrinsic, lower_builtin, models, register_model, ty
 
 REGISTER_BYTES = 64 if llvmlite.binding.get_host_cpu_features().get("avx512f") else 32
 
-# Functions that only kernels call. They cannot allocate, and so count no references.
-_HELPER = {"_nrt": False, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
-helper: Any = partial(numba.njit, error_model="numpy", **_HELPER)
+# Decorators for functions that only kernels may call. Those that do not allocate are spared
+# reference counting, whose atomic operations would cost more than a step of a recursion.
+allocating: Any = partial(
+    numba.njit, error_model="numpy", no_cpython_wrapper=True, no_cfunc_wrapper=True
+)
+helper: Any = partial(allocating, _nrt=False)
 inlined: Any = partial(helper, forceinline=True)
 
 _INT32 = ir.IntType(32)
@@ -120,6 +123,13 @@ minimum = lanewise(_emit_minimum)
 @lanewise
 def if_below(builder: Any, value: Any, limit: Any, then: Any, otherwise: Any) -> Any:
     return builder.select(builder.fcmp_ordered("<", value, limit), then, otherwise)
+
+
+@lanewise
+def first_lanes(builder: Any, value: Any, count: Any, rest: Any) -> Any:
+    """`value` in the first `count` lanes, and `rest` in the others."""
+    numbers = value.type([float(lane) for lane in range(value.type.count)])
+    return builder.select(builder.fcmp_ordered("<", numbers, count), value, rest)
 
 
 def _reduction(combine: Callable[..., Any]) -> Any:
@@ -259,7 +269,7 @@ def padded(width: int, like: np.ndarray) -> int:
     return (width + lanes(like) - 1) // lanes(like) * lanes(like)
 
 
-@numba.njit(no_cpython_wrapper=True, no_cfunc_wrapper=True)
+@allocating
 def work_matrix(rows: int, width: int, like: np.ndarray) -> np.ndarray:
     """An uninitialised matrix of an array's dtype, with padded and aligned rows."""
     width = padded(width, like)
