@@ -17,15 +17,23 @@ from latentfit.report import Report
 from latentfit.settings import Backend, FilePath, FitOptions, Settings
 from translation import distortions, ops
 from translation.bitext import Bitext
-from translation.choices import FORWARD, REVERSE, Direction, Directions, Heuristic, numbers_of
+from translation.choices import (
+    FORWARD,
+    MAX_PAIRS,
+    REVERSE,
+    THRESHOLD,
+    Direction,
+    Directions,
+    Heuristic,
+    check_combining,
+    numbers_of,
+)
 from translation.corpus import Batch, Corpus, NumberedBitext
 from translation.lexicon import Lexicon
 from translation.links import Links
 from translation.sentences import offsets_of
-from translation.tables import MAX_PAIRS, BackoffTable, Coverage, PlainTable, Table
+from translation.tables import BackoffTable, Coverage, PlainTable, Table
 from translation.vocabulary import Vocabulary
-
-THRESHOLD = 0.45
 
 _ITERATIONS = {"em": 5, "gradient": 30}
 
@@ -99,7 +107,9 @@ class Aligner(LatentModel[Batch]):
         The default is grow-diag-final-and for ibm1 and ibm2, and `THRESHOLD` for the others.
         """
         directions = self._trained(direction or self.direction)
-        heuristic = self._way_to_combine(len(directions), heuristic, threshold)
+        check_combining(direction or self.direction, heuristic, threshold)
+        if heuristic is None and threshold is None and self.model in ("ibm1", "ibm2"):
+            heuristic = "grow-diag-final-and"
         parts = []
         for layout, scores in self._scored(bitext, directions):
             cut = THRESHOLD if threshold is None else threshold
@@ -161,13 +171,16 @@ class Aligner(LatentModel[Batch]):
         return ops.pair_posteriors(*next(self._scored(Bitext([source], [target]), directions)))
 
     @torch.no_grad()
-    def lexicon(self, direction: Direction = "forward", threshold: float = 0.0) -> Lexicon:
-        """Each given word's share of links to each whole word, where it is at least `threshold`."""
+    def lexicon(
+        self, direction: Direction = "forward", threshold: float = 0.0, min_count: float = 0.0
+    ) -> Lexicon:
+        """Each given word's share of links to each whole word, where that share is at least
+        `threshold` and comes from at least `min_count` expected links."""
         number = self._one_trained(direction)
         coverage, counts = self.table.coverage, self.table.counts(number).cpu().numpy()
         given, generated = (coverage.pairs.words(s).cpu().numpy() for s in (number, 1 - number))
         probability = counts / np.bincount(given, counts)[given]
-        kept = probability >= threshold
+        kept = (probability >= threshold) & (counts >= min_count)
         null = self.table.log_null_counts[1 - number].double().softmax(0) * self.positions.null
         return Lexicon(
             coverage.vocabularies[number],
@@ -282,17 +295,6 @@ class Aligner(LatentModel[Batch]):
     def _one_trained(self, direction: Direction) -> int:
         check_choice("direction", direction, get_args(Direction))
         return self._trained(direction)[0]
-
-    def _way_to_combine(
-        self, n_directions: int, heuristic: Heuristic | None, threshold: float | None
-    ) -> Heuristic | None:
-        if (heuristic is not None) + (threshold is not None) >= n_directions:
-            raise InputError("choose one of a single direction, a heuristic and a threshold")
-        if threshold is not None and not 0 < threshold < 1:
-            raise InputError(f"threshold must be between 0 and 1, not {threshold}")
-        if heuristic is None and threshold is None and self.model in ("ibm1", "ibm2"):
-            return "grow-diag-final-and"
-        return heuristic
 
     def _corpus(self, bitext: Bitext) -> Corpus:
         coverage = self.table.coverage

@@ -1,5 +1,6 @@
-"""One direction of a translation table, as a list of whole words."""
+"""One direction of a translation table, as a list of whole words, and its two file formats."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -8,6 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from latentfit.errors import InputError
+from latentfit.output import atomic_text, write_csv
+from latentfit.settings import FilePath
 from translation.vocabulary import Vocabulary
 
 
@@ -57,3 +60,26 @@ class Lexicon:
                 self.probability[block].tolist(),
                 self.count[block].tolist(),
             )
+
+
+def write_table(lexicon: Lexicon, path: FilePath, top: int | None = None) -> None:
+    """Write tab-separated columns with a header, safe to open in a spreadsheet."""
+    rows = (
+        (word, translation, float(f"{probability:.6g}"), float(f"{count:.6g}"))
+        for word, translation, probability, count in lexicon.entries(top)
+    )
+    write_csv(path, Entry._fields, rows, delimiter="\t")
+
+
+def write_fast_align(lexicon: Lexicon, path: FilePath, top: int | None = None) -> None:
+    """Write `word, translation, natural log of the probability` lines, as `fast_align -p` does.
+
+    NULL is written `<eps>`, so a real word of that spelling gets a backslash before it.
+    """
+    words = lexicon.generated_vocabulary.words
+    from_null = np.argsort(-lexicon.null, kind="stable")[: np.count_nonzero(lexicon.null)][:top]
+    with atomic_text(path) as file:
+        file.writelines(f"<eps>\t{words[k]}\t{math.log(lexicon.null[k]):.6g}\n" for k in from_null)
+        for word, translation, probability, _ in lexicon.entries(top):
+            escape = "\\" if word.lstrip("\\") == "<eps>" else ""
+            file.write(f"{escape}{word}\t{translation}\t{math.log(probability):.6g}\n")

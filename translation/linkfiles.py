@@ -28,6 +28,9 @@ class LinkFile(NamedTuple):
     sure: Links
     possible: Links
 
+    def swapped(self) -> "LinkFile":
+        return LinkFile(self.sure.swapped(), self.possible.swapped())
+
 
 def read_links(path: FilePath, base: int | None = None) -> LinkFile:
     """Read a file whose positions count from `base`.
@@ -47,7 +50,8 @@ def read_links(path: FilePath, base: int | None = None) -> LinkFile:
         rows, count = np.concatenate(blocks, axis=1), len(lines)
         if base is None and len(np.unique(rows[0, :5000])) >= 20 and rows[[1, 3]].min() > 0:
             raise InputError(
-                f"no link in {name} has position 0; say what it counts from, with base 1 or 0"
+                f"no link in {name} has position 0: say whether it counts from 1 or from 0, "
+                "with base (--base or --gold-base)"
             )
     pair, source, sure, target = rows
     source, target = source - (base or 0), target - (base or 0)

@@ -89,6 +89,12 @@ class Links:
         """The same links with the target first."""
         return Links.from_arrays(self.pairs, self.target, self.source, len(self))
 
+    def looks_swapped(self, other: "Links") -> bool:
+        """Whether the first pairs would share clearly more links with `other` if swapped."""
+        mine, theirs = (links.between(0, 1000) for links in (self, other))
+        now, then = (np.isin(m.keys(), theirs.keys()).sum() for m in (mine, mine.swapped()))
+        return then > 1.2 * now + 10
+
 
 def _keys(pair: Integers, source: Integers, target: Integers) -> NDArray[np.int64]:
     return (pair.astype(np.int64) * MAX_TOKENS + source) * MAX_TOKENS + target

@@ -12,13 +12,13 @@ from latentfit.interruption import interruption
 from latentfit.settings import Backend, FitOptions
 from translation.aligner import Aligner, require_pairs, settings_from
 from translation.bitext import Bitext
-from translation.choices import Directions, Model, Regularizer, Start
+from translation.choices import MAX_PAIRS, Directions, Model, Regularizer, Start
 from translation.distortions import DiagonalPull, Distortion, JumpWidths, LengthTable, Uniform
 from translation.distortions.lengths import shapes_in
-from translation.tables import MAX_PAIRS, BackoffTable, Coverage, PlainTable, Table
+from translation.tables import BackoffTable, Coverage, PlainTable, Table
 from translation.tables.backoff import letters_for
 
-WARM_UP_ITERATIONS = 5
+WARM_UP_ITERATIONS = {"ibm2": 5, "hmm": 4}
 
 
 def fit(
@@ -67,18 +67,23 @@ def fit(
         table = PlainTable(coverage, dtype)
     aligner = Aligner(table, first or positions, direction, backend)
     batches = aligner.batches(bitext)
-    warm_up = replace(settings, method="em", batch_size=None, max_iter=WARM_UP_ITERATIONS)
+    warm_up = replace(settings, method="em", batch_size=None)
 
     with interruption:
         if first:
-            loop.run(aligner, batches, warm_up, description=first.model)
+            iterations = WARM_UP_ITERATIONS[model]
+            loop.run(
+                aligner, batches, replace(warm_up, max_iter=iterations), description=first.model
+            )
             if interruption.pending:
                 return aligner
             aligner.positions = positions.to(table.log_counts)
             if isinstance(first, DiagonalPull):
                 positions.tension.copy_(first.tension.detach())
         if isinstance(positions, LengthTable):
-            if start == "first-word":
+            if first:
+                positions.start_at_diagonal()
+            elif start == "first-word":
                 positions.start_at_first_word()
             if regularizer == "pooled":
                 loop.run(aligner, batches, replace(warm_up, max_iter=1), description="pooling")

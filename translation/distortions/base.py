@@ -11,7 +11,7 @@ from translation import ops
 from translation.choices import Model
 from translation.corpus import Batch
 
-START_TENSION = 4.0
+DEFAULT_TENSION = 4.0
 MAX_TENSION = 50.0  # keeps exp(tension) within float32
 
 
@@ -25,7 +25,7 @@ class Distortion(nn.Module):
     def __init__(self, null: bool) -> None:
         super().__init__()
         self.null = null
-        self.register_buffer("tension", torch.full((2,), START_TENSION, device="cpu"))
+        self.register_buffer("tension", torch.full((2,), DEFAULT_TENSION, device="cpu"))
 
     def config(self) -> dict[str, Any]:
         """The constructor's arguments."""

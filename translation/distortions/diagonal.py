@@ -11,6 +11,8 @@ from translation import ops
 from translation.corpus import Batch
 from translation.distortions.base import MAX_TENSION, Distortion
 
+_START_TENSION = 2.0  # weak, so that languages of other word orders can pull away from it
+
 
 class Uniform(Distortion):
     """Every position is equally likely, and so is NULL."""
@@ -41,7 +43,7 @@ class DiagonalPull(Distortion):
 
     def __init__(self, null: bool) -> None:
         super().__init__(null)
-        self.tension = nn.Parameter(self.tension)
+        self.tension = nn.Parameter(torch.full_like(self.tension, _START_TENSION))
         self.register_buffer("curvature", self.tension.new_zeros(2))
         self.register_buffer("earlier", self.tension.new_zeros((2, 2)), persistent=False)
 

@@ -26,13 +26,13 @@ def _keys(lengths: NDArray[np.integer]) -> NDArray[np.int64]:
 
 
 def shapes_in(lengths: NDArray[np.int64]) -> list[list[int]]:
-    """The distinct (source length, target length) among `lengths` [2, pairs], but for empty ones."""
+    """The distinct (source length, target length) of the non-empty pairs in `lengths` [2, B]."""
     keys = np.unique(_keys(lengths[:, lengths.min(axis=0) > 0]))
     return np.stack(np.divmod(keys, MAX_TOKENS + 1), axis=1).tolist()
 
 
 class _Coordinates(NamedTuple):
-    """What each entry of the table is the probability of. Position 0 is NULL; words count from 1."""
+    """What each entry is the probability of. Position 0 is NULL, and words count from 1."""
 
     matrix: NDArray[np.int64]
     i: NDArray[np.int64]
@@ -138,6 +138,11 @@ class LengthTable(Distortion):
         self.pseudo_counts = self.strength * weights / self._row_sums(weights)
 
     @torch.no_grad()
+    def start_at_diagonal(self) -> None:
+        diagonals = torch.cat(self._diagonals(self._shapes.tolist()))
+        self.log_counts.copy_(diagonals.log().clamp(min=_LOG_NONE))
+
+    @torch.no_grad()
     def start_at_first_word(self) -> None:
         """Rule out every other position. EM never revives a zero, so this start is a trap."""
         self.log_counts[torch.from_numpy(self._coordinates().i != 1)] = _LOG_NONE
@@ -146,7 +151,7 @@ class LengthTable(Distortion):
     def continued(self, lengths: NDArray[np.int64], keep_counts: bool) -> "LengthTable":
         shapes = shapes_in(np.concatenate([self._shapes.T, lengths], axis=1))
         wider = LengthTable(self.null, shapes, self.regularizer, self.strength).to(self.log_counts)
-        wider.log_counts.copy_(torch.cat(self._diagonals(shapes)).log().clamp(min=_LOG_NONE))
+        wider.start_at_diagonal()
         old = torch.from_numpy(positions_in(wider._offsets[::2], wider._find(self._shapes.T)[0]))
         wider.log_counts[old] = self.log_counts
         wider.regularize()

@@ -2,7 +2,7 @@
 
 from translation.tables.backoff import BackoffTable
 from translation.tables.base import Table
-from translation.tables.coverage import MAX_PAIRS, Coverage
+from translation.tables.coverage import Coverage
 from translation.tables.plain import PlainTable
 
-__all__ = ["MAX_PAIRS", "BackoffTable", "Coverage", "PlainTable", "Table"]
+__all__ = ["BackoffTable", "Coverage", "PlainTable", "Table"]

@@ -27,7 +27,7 @@ from translation.vocabulary import Vocabulary
 
 DISCOUNT = 1.0
 WORD_PRIOR = 20.0
-STEM_PRIOR = 0.1
+STEM_PRIOR = 1.0
 SAME_SPELLING = 1.0
 NULL_PRIOR = 0.01
 

@@ -15,8 +15,6 @@ from translation.bitext import Bitext
 from translation.corpus import NumberedBitext
 from translation.vocabulary import Vocabulary
 
-MAX_PAIRS = 50_000_000
-
 _SIDES = ("source", "target")
 _LEVELS_PER_HALVING = 16
 
