@@ -65,7 +65,8 @@ class CpuSolver(Solver):
 
     def log_likelihood(self) -> Tensor:
         if self._is_one_long_run():
-            left, right = _at_once(lambda half: CpuSolver(half).sweep("last"), halves(self.trellis))
+            both = [CpuSolver(half) for half in halves(self.trellis)]
+            left, right = _at_once(lambda half: half.sweep("last"), both)
             seam = join(self.trellis, left.log_probs[0], right.log_probs[0])
             return (left.totals + right.totals + seam.logsumexp((0, 1))).to(seam.dtype)
         arrays, bounds, record = self.arrays, self._new_bounds(), self._record(0, 0, False)
