@@ -1,0 +1,1 @@
+"""Emission distributions, one to a file. `base.Emissions` says what a new one needs."""

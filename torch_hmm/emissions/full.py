@@ -1,0 +1,170 @@
+"""Gaussian noise with a full covariance matrix.
+
+It is held as a chain of regressions: column j given the columns before it has variance d[j], and
+row j of the unit lower-triangular U turns the columns into that residual. So the inverse
+covariance is Uᵀ diag(1 / d) U, a floor on d bounds the likelihood, and the M-step under that
+floor is exact.
+"""
+
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from latentfit.errors import InputError
+from torch_hmm.emissions.base import Sums
+from torch_hmm.emissions.noise import LOG_2PI, Noise
+from torch_hmm.emissions.regression import product_sums, regress, with_ones
+from torch_hmm.emissions.rows import Rows
+from torch_hmm.parameters import UNVISITED, Scaled, assign
+
+
+class _Completed(NamedTuple):
+    """Rows with their missing cells at their expected values, given the rest and the state."""
+
+    residuals: Tensor  # [K, n, D]
+    covariances: Tensor  # of the missing cells, for each pattern of them, [P, K, D, D]
+    log_volumes: Tensor  # log of the integral over them, relative to the peak, [P, K]
+    patterns: Tensor  # [n]
+
+
+class FullNoise(Noise):
+    """`covariances` is [K, D, D], or with `tied` [1, D, D]."""
+
+    def __init__(self, covariances: Tensor, tied: bool = False) -> None:
+        wide = covariances.double()
+        factor, failed = torch.linalg.cholesky_ex(wide)
+        sizes = wide.diagonal(dim1=1, dim2=2).abs().sqrt()
+        lopsided = (wide - wide.mT).abs() > 1e-5 * sizes[:, :, None] * sizes[:, None]
+        if len(wrong := ((failed > 0) | lopsided.flatten(1).any(1)).nonzero()):
+            raise InputError(f"covariance {int(wrong[0])} is not symmetric and positive definite")
+        roots = factor.diagonal(dim1=1, dim2=2)
+        super().__init__(roots.square().to(covariances.dtype))
+        self.form = "tied" if tied else "full"
+        self.regressions = Scaled(_invert(factor / roots[:, None]).tril(-1).to(covariances.dtype))
+
+    def n_free(self) -> int:
+        count, width = self.logs.shape
+        return count * width * (width + 1) // 2 if self.logs.requires_grad else 0
+
+    def adapt(self, spread: Tensor) -> None:
+        super().adapt(spread)
+        deviations = (self.log_variances() / 2).exp()
+        unit = deviations[:, :, None] / self.variances().sqrt()[:, None]
+        self.regressions.rebase(self.regressions.value(), unit)
+
+    def _whitening(self) -> Tensor:
+        """W, with Wᵀ W the inverse covariance, [K, D, D] in float64."""
+        lower = self.regressions.value().double().tril(-1)
+        identity = torch.eye(lower.shape[1], dtype=lower.dtype, device=lower.device)
+        return (lower + identity) * (self.log_variances().double() / -2).exp()[:, :, None]
+
+    def matrices(self) -> Tensor:
+        factor = _invert(self._whitening())
+        return (factor @ factor.mT).to(self.logs.dtype)
+
+    def variances(self) -> Tensor:
+        return self.matrices().diagonal(dim1=1, dim2=2)
+
+    def _heights(self) -> Tensor:
+        return (self.log_variances().double() + LOG_2PI).sum(1) / -2
+
+    def log_density(self, rows: Rows, means: Tensor, centre: Tensor) -> Tensor:
+        whitening, heights = self._whitening().expand(len(means), -1, -1), self._heights()
+        shifts = -(whitening @ (means.double() - centre)[:, :, None]).flatten()
+        stacked = whitening.flatten(0, 1).T
+
+        def score(block: Rows) -> Tensor:
+            white = torch.addmm(shifts, block.values.double() - centre, stacked)
+            squares = white.unflatten(1, means.shape).square().sum(2)
+            return torch.add(heights, squares, alpha=-0.5).to(means.dtype)
+
+        scores = rows.map_blocks(score, means.numel())
+        if rows.present is None:
+            return scores
+        partial = (~rows.present).any(1).nonzero()[:, 0]
+        some = Rows(rows.values, rows.present).take(partial)
+
+        def marginal(block: Rows) -> Tensor:
+            return self.log_density_of(block.values.double() - means[:, None], block.present)
+
+        width = means.numel() * means.shape[1]
+        return scores.index_copy(0, partial, some.map_blocks(marginal, width))
+
+    def log_density_of(self, residuals: Tensor, present: Tensor | None) -> Tensor:
+        """The log-density [n, K] of float64 `residuals` [K, n, D]."""
+        scores = self._heights()
+        if present is not None:
+            completed = self._complete(residuals, present)
+            residuals = completed.residuals
+            scores = scores + completed.log_volumes[completed.patterns]
+        white = residuals @ self._whitening().mT
+        return (scores - white.square().sum(2).T / 2).to(self.logs.dtype)
+
+    def _complete(self, residuals: Tensor, present: Tensor) -> _Completed:
+        whitening = self._whitening().expand(len(residuals), -1, -1)
+        precision = whitening.mT @ whitening
+        seen, patterns = present.unique(dim=0, return_inverse=True)
+        both = (~seen[:, :, None] & ~seen[:, None])[:, None]
+        factor = torch.linalg.cholesky(precision * both + torch.diag_embed(seen)[:, None])
+        covariances = torch.cholesky_inverse(factor) * both
+        log_volumes = (~seen).sum(1, keepdim=True).double() * LOG_2PI / 2
+        log_volumes = log_volumes - factor.diagonal(dim1=2, dim2=3).log().sum(2)
+        known = residuals * present
+        pulls = (known @ precision).transpose(0, 1)[:, :, None]
+        filled = known - (covariances[patterns] * pulls).sum(3).transpose(0, 1)
+        return _Completed(filled, covariances, log_volumes, patterns)
+
+    def moments(
+        self, rows: Rows, weights: Tensor, means: Tensor, centre: Tensor
+    ) -> dict[str, Tensor]:
+        width = means.shape[1] + 1
+        sums: Tensor | float = 0.0
+        if rows.present is not None:
+            partial = (~rows.present).any(1).nonzero()[:, 0]
+
+            def expected(block: Rows, shares: Tensor) -> Tensor:
+                assert block.present is not None
+                shares = shares * block.present.any(1, keepdim=True)
+                completed = self._complete(block.values.double() - means[:, None], block.present)
+                cells = with_ones(completed.residuals + (means.double() - centre)[:, None])
+                doubt = torch.einsum(
+                    "nk,nkij->kij", shares, completed.covariances[completed.patterns]
+                )
+                products = (cells * shares.T[:, :, None]).mT @ cells
+                return products + torch.nn.functional.pad(doubt, (1, 0, 1, 0))
+
+            some = Rows(rows.values, rows.present).take(partial)
+            sums = some.sum_blocks(expected, weights[partial], len(means) * width * width)
+            weights = weights.index_fill(0, partial, 0)
+        products = sums + product_sums(rows, weights, centre)
+        return {
+            "mass": products[:, 0, :1],
+            "first": products[:, 0, 1:],
+            "second": products[:, 1:, 1:],
+        }
+
+    def fit(self, sums: Sums, means: Tensor) -> None:
+        mass, second = sums["mass"], sums["second"]
+        cross = (sums["first"] - means * mass / 2)[:, :, None] * means[:, None]
+        self.fit_scatter(second - cross - cross.mT, mass, second.diagonal(dim1=1, dim2=2))
+
+    def fit_scatter(self, scatter: Tensor, mass: Tensor, sizes: Tensor) -> None:
+        """Fit the sums of products of residuals; `sizes` is as for `regress`."""
+        if self.form == "tied":
+            scatter, mass, sizes = (t.sum(0, keepdim=True) for t in (scatter, mass, sizes))
+        lower, left = regress(scatter, sizes, scatter.shape[1])
+        visited = mass > UNVISITED
+        assign(self.logs, self.floored(left.diagonal(dim1=1, dim2=2) / mass), visited)
+        self.regressions.assign(lower.tril(-1), visited[:, :, None])
+
+    def colour(self, white: Tensor, states: Tensor) -> Tensor:
+        factors = _invert(self._whitening()).to(white.dtype)
+        if self.form == "tied":
+            return white @ factors[0].T
+        return torch.stack([(row[states] * white).sum(1) for row in factors.unbind(1)], 1)
+
+
+def _invert(lower: Tensor) -> Tensor:
+    identity = torch.eye(lower.shape[1], dtype=lower.dtype, device=lower.device)
+    return torch.linalg.solve_triangular(lower, identity, upper=False)

@@ -1,0 +1,196 @@
+"""Fitting a model from nothing but the data."""
+
+from collections.abc import Sequence
+from copy import deepcopy
+from dataclasses import fields, replace
+from typing import Any, Unpack, cast
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from latentfit.devices import Device, resolve_device
+from latentfit.errors import InputError
+from latentfit.interruption import interruption
+from latentfit.settings import Backend, FitOptions, Settings
+from torch_hmm.chain import LEFT_TO_RIGHT, Chain
+from torch_hmm.emissions import catalogue
+from torch_hmm.emissions.base import Emissions
+from torch_hmm.emissions.mixture import GaussianMixture
+from torch_hmm.inputs import Layout, Lengths, Observations, Values, pack
+from torch_hmm.labels import name_states
+from torch_hmm.learning import Learner
+from torch_hmm.limits import check_count
+from torch_hmm.model import HMM
+from torch_hmm.parameters import loosen
+from torch_hmm.priors import Priors
+from torch_hmm.search import best_start, excerpt
+from torch_hmm.sequences import Sequences
+
+MAX_STARTS = 10_000
+
+# A race that only picks the start for a longer fit need not run to the end.
+_ROUGH_TOL, _ROUGH_ITERATIONS = 1e-2, 200
+
+
+class Options(FitOptions, total=False):
+    """The keywords of `fit`, with those of every fit in latentfit.
+
+    labels: the state at each step, in the form of x: numbers or names; -1, NaN or None if unknown.
+    covariates: C numbers for each step, on which the move into that step depends.
+    allowed: a [K, K] matrix that is 0 for forbidden transitions, or "left-to-right".
+    stationary: start in the chain's stationary distribution.
+    end: give each state a probability of ending the sequence.
+    starts: how many to race; by default from 6 to 64, fewer for more data.
+    device: by default, that of x.
+    covariance: "diagonal" (the default), "full", "tied" or "spherical".
+    components: the Gaussians in each state's mixture, 2 by default.
+    order: the lags of autoregressive emissions, 1 by default.
+    rare: symbols seen at most this often become the unknown symbol.
+    """
+
+    lengths: Lengths | None
+    labels: Observations
+    covariates: Observations
+    allowed: Any
+    stationary: bool
+    end: bool
+    priors: Priors | None
+    starts: int | None
+    device: Device | None
+    backend: Backend
+    covariance: str
+    components: int
+    order: int
+    rare: int | None
+
+
+Families = str | Sequence[str] | nn.Module | None
+
+
+def fit(
+    x: Observations,
+    n_states: int | None = None,
+    emissions: Families = None,
+    **options: Unpack[Options],
+) -> HMM:
+    """The best model found from many starts, which are raced by EM; `method` finishes the winner.
+
+    `emissions` names a family, or one for each column; by default text is categorical and numbers
+    are Gaussian. It may also be a module, which is copied. Labels imply `n_states`. Without labels
+    or a structure, the states are in the order of their first column's mean.
+    """
+    recipe = Recipe(x, emissions, options)
+    model, data = recipe.blank(n_states)
+    recipe.train(model, data, options.get("priors"))
+    model.warn_of_faults(budgeted="max_iter" in options)
+    return model
+
+
+class Recipe:
+    """The arguments of `fit`, from which models of any number of states are made."""
+
+    def __init__(self, x: Observations, families: Families, options: Options) -> None:
+        if unknown := options.keys() - Options.__annotations__.keys():
+            raise TypeError(f"fit() got an unexpected keyword argument {min(unknown)!r}")
+        self.families, self.options = families, options
+        self.settings = Settings(**self._given(field.name for field in fields(Settings)))
+        self.values, self.layout = pack(x, options.get("lengths"))
+        self.labels, self.covariates = (
+            self._per_step(name, self.layout) for name in ("labels", "covariates")
+        )
+        if (starts := options.get("starts")) is not None:
+            check_count("starts", starts, MAX_STARTS)
+
+    def _given(self, names: Any) -> dict[str, Any]:
+        options = cast(dict[str, Any], self.options)
+        return {name: options[name] for name in names if options.get(name) is not None}
+
+    def _per_step(self, name: str, layout: Layout) -> Values | None:
+        given = self.options.get(name)
+        return None if given is None else layout.pack(given, name)
+
+    def blank(self, n_states: int | None) -> tuple[HMM, Sequences]:
+        """A model whose states are all alike, and the data as it reads them."""
+        values, names = self.values, None
+        if self.labels is not None:
+            n_states, names = name_states(self.labels, n_states)
+        if n_states is None:
+            n_states = getattr(self.families, "n_states", None)
+        if n_states is None:
+            raise InputError("give n_states, or labels that imply it")
+        width = 0 if self.covariates is None else self.covariates.shape[1]
+        structure = self._given(["allowed", "stationary", "end"])
+        chain = Chain.blank(n_states, **structure, n_covariates=width)
+        shape = self._given(["covariance", "components", "order", "rare"])
+        if not isinstance(self.families, nn.Module):
+            emissions: nn.Module = catalogue.for_data(
+                self.families, n_states, values, self.layout.offsets, shape
+            )
+        elif shape:
+            raise InputError(f"{min(shape)!r} is an option of named emissions, not of a module")
+        else:
+            emissions = deepcopy(self.families)
+        model = HMM.from_parts(chain, emissions, names, self.options.get("backend", "auto"))
+        device = self.options.get("device") or (
+            values.device if isinstance(values, Tensor) else "cpu"
+        )
+        narrow = values.dtype in (torch.float32, torch.float16, torch.bfloat16)
+        model.to(resolve_device(device), torch.float32 if narrow else torch.float64)
+        with torch.no_grad():
+            return model, model.prepare(values, self.layout, self.labels, self.covariates)
+
+    def train(self, model: HMM, data: Sequences, priors: Priors | None) -> None:
+        """Fit a blank model in place."""
+        if not data.rows.observed().any():
+            raise InputError("there is nothing to fit: no step has an observation that can be used")
+        model.adapt(data)
+        with interruption:
+            if not self._start(model, data, priors):
+                model.fit_sequences(data, self.settings, priors)
+        free = self.labels is None and self.options.get("allowed") is None
+        if free and not isinstance(self.families, nn.Module):
+            _sort_states(model)
+
+    def _start(self, model: HMM, data: Sequences, priors: Priors | None) -> bool:
+        """Move the model to the best of many starts. Returns whether that finished the fit."""
+        random = np.random.default_rng(self.settings.seed)
+        allowed, starts = self.options.get("allowed"), self.options.get("starts")
+        known = model.n_states == 1 or (data.labels is not None and bool((data.labels >= 0).all()))
+        mixed = any(isinstance(part, GaussianMixture) for part in model.emissions.modules())
+        if known and not mixed and starts is None:
+            starts = 1
+        some = excerpt(model, data, allowed is not None or model.chain.has_end, random)
+        chain = model.chain
+        if data.covariates is not None:
+            some = replace(some, covariates=None)
+            chain = Chain.blank(model.n_states, allowed).to(model.device, model.dtype)
+        final = some is data and self.settings.method == "em"
+        budget = min(self.settings.max_iter, _ROUGH_ITERATIONS)
+        rough = replace(
+            self.settings, method="em", batch_size=None, tol=_ROUGH_TOL, max_iter=budget
+        )
+        winner = best_start(
+            Learner(chain, model.emissions, model.backend),
+            some,
+            self.settings if final else rough,
+            priors,
+            starts,
+            isinstance(allowed, str) and allowed == LEFT_TO_RIGHT,
+            random,
+        )
+        model.emissions, model.report = winner.emissions, winner.report
+        model.chain.load_state_dict(winner.chain.state_dict(), strict=False)
+        if not final:
+            loosen(model)
+        return final
+
+
+@torch.no_grad()
+def _sort_states(model: HMM) -> None:
+    """Order the states by their means, the first column first."""
+    emissions: Emissions = model.emissions
+    order = np.lexsort(emissions.expected().cpu().numpy().T[::-1])
+    states = torch.from_numpy(order).to(model.device)
+    emissions.take(states)
+    model.chain.reorder(states)
