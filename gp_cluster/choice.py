@@ -1,0 +1,74 @@
+"""Choosing the number of clusters, by the Bayesian information criterion."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+from torch import Tensor
+
+from gp_cluster.genes import Genes
+from gp_cluster.mixtures.directions import DirectionMixture
+from gp_cluster.mixtures.independent import IndependentMixture
+from gp_cluster.stages import improve, start_independent
+from gp_cluster.starts import begin_learned, fill_roughly, guess_members
+from latentfit.progress import bar
+from latentfit.settings import Settings
+
+_SPARE_CLASSES = 6
+_FEWEST_TRIED, _PATIENCE = 5, 2
+
+
+class Candidate(NamedTuple):
+    """One number of clusters. The lowest `bic` wins."""
+
+    k: int
+    log_likelihood: float
+    bic: float
+
+
+def _candidate(k: int, log_likelihood: float, per_class: int, genes: int) -> Candidate:
+    return Candidate(k, log_likelihood, k * per_class * math.log(genes) - 2 * log_likelihood)
+
+
+def best(candidates: list[Candidate]) -> Candidate:
+    return min(candidates, key=lambda candidate: candidate.bic)
+
+
+def compare_shared(
+    sample: Genes, max_k: int, settings: Settings, random: np.random.Generator
+) -> tuple[list[Candidate], Tensor]:
+    """Each k from 1 up, and the memberships [1, K, N] of the best.
+
+    It starts with too many clusters, so that none is overlooked, and merges them pair by pair.
+    """
+    most = max(1, min(max_k + _SPARE_CLASSES, len(sample) // 3))
+    filled = fill_roughly(sample)
+    mixture = DirectionMixture(sample.grid, most, sample.device)
+    begin_learned(mixture, sample, filled, guess_members(filled, most, 1, random))
+    improve(mixture, sample, settings, 10)
+    candidates: list[Candidate] = []
+    for k in bar(range(most, 0, -1), "choice of k", unit="k", show=settings.progress):
+        log_likelihood = improve(mixture, sample, settings, 8 if k <= max_k else 3)
+        if k <= max_k:
+            candidates.insert(0, _candidate(k, log_likelihood, len(sample.grid), len(sample)))
+            if best(candidates).k == k:
+                members = mixture.memberships(sample).mT[None]
+        if k > 1:
+            mixture.merge_closest()
+    return candidates, members
+
+
+def compare_independent(
+    sample: Genes, max_k: int, restarts: int, settings: Settings, random: np.random.Generator
+) -> tuple[list[Candidate], IndependentMixture]:
+    """Each k from 1 until more classes stop helping, and the best mixture."""
+    candidates: list[Candidate] = []
+    counts = range(1, min(max_k, len(sample)) + 1)
+    for k in bar(counts, "choice of k", unit="k", show=settings.progress):
+        mixture = start_independent(sample, k, min(restarts, 3), settings, random)
+        candidates.append(_candidate(k, improve(mixture, sample, settings, 20), 4, len(sample)))
+        if best(candidates).k == k:
+            winner = mixture
+        if k >= max(_FEWEST_TRIED, best(candidates).k + _PATIENCE):
+            break
+    return candidates, winner

@@ -1,0 +1,1 @@
+"""Mixtures of Gaussian processes, as models for the fit loop. Each holds R starts of K classes."""

@@ -1,0 +1,52 @@
+"""A mixture over the directions of genes, for comparing numbers of clusters.
+
+Standardised rows lie on a sphere, which Gaussians can follow only by adding clusters. This
+model says so, and leaves each gene's scale free.
+"""
+
+import torch
+from torch import Tensor
+
+from gp_cluster.grid import Grid
+from gp_cluster.mixtures.learned import LearnedMixture
+from gp_cluster.ops.linalg import LOG_2PI, Products
+
+_AMPLITUDE_VARIANCE = 0.3**2
+
+
+class DirectionMixture(LearnedMixture):
+    """scale · (gene - level) = amplitude · its cluster's curve + deviation.
+
+    The amplitude is N(1, 0.3²), and is integrated out exactly. So is the scale's logarithm, under
+    a flat prior, by Laplace's method; `peak` is the scaled gene's squared length at the mode.
+    """
+
+    centred = True
+
+    def __init__(self, grid: Grid, classes: int, device: torch.device) -> None:
+        super().__init__(grid, 1, classes, tied=True, device=device)
+
+    def _density(self, found: Products, freedom: Tensor) -> Tensor:
+        widening = 1 + _AMPLITUDE_VARIANCE * found.centre
+        cross = found.cross / widening
+        own = found.own - _AMPLITUDE_VARIANCE * found.cross * cross
+        alignment = cross * own.rsqrt()
+        peak = (alignment + (alignment.square() + 4 * freedom).sqrt()).square() / 4
+        spread = widening * (freedom + peak)
+        return 0.5 * (
+            freedom * ((peak / own).log() - 2 - LOG_2PI)
+            + (peak - found.centre / widening - spread.log() + LOG_2PI)
+        )
+
+    def merge_closest(self) -> None:
+        """Join the two classes whose union costs least, by Ward's rule."""
+        weights, means = self.logits[0].softmax(0), self.means[0]
+        differences = means[:, None] - means
+        distances = (differences @ self._precisions()[0][0, 0] * differences).sum(-1)
+        costs = distances / (1 / weights[:, None] + 1 / weights)
+        kept, dropped = divmod(int(costs.fill_diagonal_(torch.inf).argmin()), len(means))
+        share = weights[dropped] / (weights[kept] + weights[dropped])
+        means[kept] = means[kept].lerp(means[dropped], share)
+        self.logits[0, kept] = self.logits[0, kept].logaddexp(self.logits[0, dropped])
+        others = [c for c in range(len(means)) if c != dropped]
+        self.reorder(torch.tensor(others, device=means.device))

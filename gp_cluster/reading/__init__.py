@@ -1,0 +1,1 @@
+"""What the cells of a table mean as an expression time course."""
