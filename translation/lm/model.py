@@ -1,5 +1,6 @@
 """The n-gram language model."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal, Self
@@ -8,7 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from latentfit.devices import Device, resolve_device
-from latentfit.errors import InputError, check_choice
+from latentfit.errors import InputError, check_choice, check_limit
 from latentfit.modelfile import pack_strings, unpack_strings
 from latentfit.settings import FilePath
 from translation.lm import arpa, estimate, symbols
@@ -152,9 +153,14 @@ class LanguageModel(nn.Module):
         Ngrams(keys, len(vocabulary)).check()
         if tuple(vocabulary.words[:3]) != symbols.RESERVED:
             raise ValueError("the language model lacks its reserved symbols")
-        if not keys.shape == log_probs.shape == backoffs.shape:
-            raise ValueError("the language model's arrays differ in length")
-        return cls(vocabulary, keys, log_probs, backoffs)
+        if not (
+            keys.shape == log_probs.shape == backoffs.shape
+            and (torch.maximum(log_probs, backoffs) < -arpa.LOG_ZERO * math.log(10)).all()
+        ):
+            raise ValueError("the language model's scores are inconsistent")
+        model = cls(vocabulary, keys, log_probs.double(), backoffs.double())
+        check_limit("orders in the language model", model.order, arpa.MAX_ORDER)
+        return model
 
 
 def _sentences(text: Text | Sentences) -> Sentences:

@@ -1,0 +1,202 @@
+"""The `lm` and `translate` commands."""
+
+import json
+import math
+from dataclasses import asdict
+from pathlib import Path
+from typing import Annotated, Literal
+
+import typer
+
+from latentfit import options
+from latentfit.errors import InputError
+from latentfit.output import check_outputs, print_json
+from latentfit.text import read_lines
+
+app = typer.Typer()
+lm = typer.Typer(help="Estimate n-gram language models, and score text.", no_args_is_help=True)
+translate = typer.Typer(help="Learn to translate, and translate.", no_args_is_help=True)
+app.add_typer(lm, name="lm", epilog="Example: latentfit lm fit train.en -o english.arpa")
+app.add_typer(translate, name="translate", epilog="Example: latentfit translate decode de-en.model")
+
+TokenizedText = Annotated[Path, typer.Argument(help="One tokenised sentence a line, or -.")]
+Order = Annotated[int, typer.Option(min=1, max=5, help="Words in the longest n-grams.")]
+TextForm = Annotated[
+    Literal["auto", "raw", "tokenized"],
+    typer.Option("--text", help="auto: a line is raw if it has a capital or attached punctuation."),
+]
+
+
+@lm.command("fit", epilog="Example: latentfit lm fit train.en --order 4 -o english.arpa")
+def fit_lm(
+    text: TokenizedText,
+    output: Annotated[Path, typer.Option("--output", "-o", help="The ARPA file to write.")],
+    order: Order = 3,
+    smoothing: Annotated[
+        Literal["kneser-ney", "none"], typer.Option(help="none gives maximum likelihood.")
+    ] = "kneser-ney",
+    device: options.Device = "auto",
+) -> None:
+    """Estimate a language model, and write it as an ARPA file."""
+    check_outputs([output], [text])
+    from translation.lm.model import LanguageModel
+
+    model = LanguageModel.fit(read_lines(text), order, smoothing, device)
+    model.save(output)
+    if str(output) != "-":
+        for n, level in enumerate(model.ngrams.levels, 1):
+            print(f"{n}-grams: {level.stop - level.start:,}")
+
+
+@lm.command("score", epilog="Example: latentfit lm score english.arpa test.en")
+def score(
+    model: Annotated[Path, typer.Argument(help="An ARPA file.")],
+    text: TokenizedText = Path("-"),
+    lines: Annotated[
+        bool, typer.Option("--lines", help="Print each line's natural log-probability instead.")
+    ] = False,
+    device: options.Device = "auto",
+    as_json: options.Json = False,
+) -> None:
+    """Print the perplexity of a text."""
+    _one_from_standard_input(model, text)
+    from latentfit.devices import resolve_device
+    from translation.lm.model import LanguageModel
+
+    loaded = LanguageModel.load(model).to(resolve_device(device))
+    if lines:
+        scores = loaded.log_prob(read_lines(text)).tolist()
+        if as_json:
+            print_json({"log_probs": scores})
+        else:
+            print("".join(f"{value:.6f}\n" for value in scores), end="")
+        return
+    result = loaded.evaluate(read_lines(text))
+    if as_json:
+        print_json(asdict(result))
+        return
+    print(f"{result.sentences:,} sentences, {result.tokens:,} tokens with their ends")
+    print(f"log-likelihood {result.log_likelihood:.3f}")
+    zero = " (the model gives some word no probability)" if math.isinf(result.perplexity) else ""
+    print(f"perplexity {result.perplexity:.3f}{zero}")
+    known = result.perplexity_without_unknown
+    print(f"perplexity without the {result.unknown_words:,} unknown words {known:.3f}")
+
+
+@translate.command(
+    "fit",
+    epilog="Example: latentfit translate fit train.de train.en --dev dev.de dev.en -o de-en.model",
+)
+def fit_translator(
+    source: Annotated[Path, typer.Argument(help="One sentence a line, raw or tokenised.")],
+    target: Annotated[Path, typer.Argument(help="Their translations, line for line.")],
+    output: Annotated[Path, typer.Option("--output", "-o", help="The model file to write.")],
+    dev: Annotated[
+        tuple[Path, Path] | None,
+        typer.Option(metavar="SOURCE REFERENCE", help="Held-out pairs to tune the weights on."),
+    ] = None,
+    model: Annotated[
+        Literal["phrase", "ibm2"], typer.Option(help="ibm2 is the plain noisy channel.")
+    ] = "phrase",
+    order: Order = 3,
+    arpa: Annotated[
+        Path | None,
+        typer.Option("--lm", help="An ARPA model of lower-case tokens, instead of TARGET's own."),
+    ] = None,
+    languages: Annotated[
+        tuple[str, str], typer.Option(metavar="SOURCE TARGET", help="Codes, for raw text.")
+    ] = ("de", "en"),
+    text: TextForm = "auto",
+    method: options.Method = "em",
+    max_iter: options.MaxIter = None,
+    checkpoint: options.Checkpoint = None,
+    device: options.Device = "auto",
+    backend: options.Backend = "auto",
+    seed: options.Seed = 0,
+) -> None:
+    """Learn to translate from a parallel corpus."""
+    inputs = [source, target, arpa, *(dev or ())]
+    check_outputs([output], inputs)
+    _one_from_standard_input(*inputs)
+    if str(output) == "-":
+        raise InputError("a translator is saved in a file; name one after -o")
+    if dev and model == "ibm2":
+        raise InputError("the plain noisy channel has no weights to tune; leave out --dev")
+    from translation.decoding import training, tuning
+    from translation.decoding.phrase import PhraseTranslator
+    from translation.lm.model import LanguageModel
+
+    sources, targets = _read_parallel(source, target)
+    held_out = _read_parallel(*dev) if dev else None
+    translator = training.fit_translator(
+        sources,
+        targets,
+        model=model,
+        order=order,
+        lm=LanguageModel.load(arpa) if arpa else None,
+        languages=languages,
+        text=text,
+        device=device,
+        backend=backend,
+        **options.fit_options(method=method, max_iter=max_iter, checkpoint=checkpoint, seed=seed),
+    )
+    summary = [f"{len(sources):,} sentence pairs, {len(translator.lm.keys) - 1:,} n-grams"]
+    if isinstance(translator, PhraseTranslator):
+        summary[0] += f", {len(translator.table):,} phrase pairs"
+        if held_out:
+            bleu = [tried.bleu for tried in tuning.tune(translator, *held_out, text=text)]
+            summary.append(f"development BLEU {bleu[0]:.2f} before tuning, {max(bleu):.2f} after")
+        summary.append(f"weights: {_named(translator.weights)}")
+    translator.save(output)
+    print(*summary, sep="\n")
+
+
+@translate.command(
+    epilog='Example: echo "Das Haus ist klein." | latentfit translate decode de-en.model'
+)
+def decode(
+    model: Annotated[Path, typer.Argument(help="A file from `translate fit`.")],
+    source: Annotated[
+        Path, typer.Argument(metavar="TEXT", help="One sentence a line, raw or tokenised.")
+    ] = Path("-"),
+    n_best: Annotated[
+        int | None,
+        typer.Option(min=1, help="Print lists: line from 0 ||| text ||| scores ||| total."),
+    ] = None,
+    beam: Annotated[
+        int | None, typer.Option(min=1, help="Hypotheses kept at each step.", show_default="50")
+    ] = None,
+    text: TextForm = "auto",
+    as_json: Annotated[
+        bool, typer.Option("--json", help="Print each line's list, with scores, as a line of JSON.")
+    ] = False,
+) -> None:
+    """Translate text, one line out for each line in."""
+    from translation.decoding.translator import Translator
+
+    translator = Translator.load(model)
+    lists = translator.n_best(read_lines(source), n_best or 1, beam=beam, text=text)
+    for number, translations in enumerate(lists):
+        if as_json:
+            print(json.dumps([one._asdict() for one in translations], ensure_ascii=False))
+        elif n_best:
+            for one in translations:
+                print(number, one.text, _named(one.scores), f"{one.score:.4f}", sep=" ||| ")
+        else:
+            print(translations[0].text)
+
+
+def _named(values: dict[str, float]) -> str:
+    return " ".join(f"{name}= {value:.6g}" for name, value in values.items())
+
+
+def _read_parallel(source: Path, target: Path) -> tuple[list[str], list[str]]:
+    sources, targets = read_lines(source), read_lines(target)
+    if len(sources) != len(targets):
+        raise InputError(f"{source} has {len(sources):,} lines, but {target} has {len(targets):,}")
+    return sources, targets
+
+
+def _one_from_standard_input(*paths: Path | None) -> None:
+    if list(map(str, paths)).count("-") > 1:
+        raise InputError("only one input can come from standard input")

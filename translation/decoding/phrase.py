@@ -1,0 +1,138 @@
+"""The default translator: a weighted sum of scores over phrases, with the noisy channel in it."""
+
+import math
+from collections.abc import Mapping
+from functools import cached_property
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from latentfit.errors import InputError
+from translation.decoding import options, phrase_search
+from translation.decoding.phrase_table import PhraseTable
+from translation.decoding.spelling import Spelling
+from translation.decoding.translator import Found, Translator, on_threads
+from translation.lm import symbols
+from translation.lm.model import LanguageModel
+from translation.sentences import Sentences, offsets_of
+
+FEATURES = ("lm", "jumps", "turns", *options.FEATURES)
+DEFAULT_WEIGHTS = {
+    "lm": 1.0,
+    "jumps": -0.2,
+    "turns": 1.2,
+    "channel": 0.5,
+    "direct": 1.6,
+    "channel_words": 0.5,
+    "direct_words": 0.1,
+    "rarity": -1.3,
+    "inserted": 0.6,
+    "dropped": -1.0,
+    "words": 2.6,
+    "phrases": 0.8,
+}
+
+
+class Candidates(NamedTuple):
+    """H translations, in order of their `sentence` [H] and then from the best.
+
+    Translation h is `words[offsets[h]:offsets[h + 1]]`, numbered as the table's target words and
+    then as `copied`. `features` is [H, len(FEATURES)].
+    """
+
+    sentence: np.ndarray
+    words: np.ndarray
+    offsets: np.ndarray
+    features: np.ndarray
+    copied: list[str]
+
+
+class PhraseTranslator(Translator):
+    """Finds the output with the highest Σ weight × feature. The language model's weight is 1.
+
+    A phrase may be taken out of order if it ends within `window` words of the first
+    untranslated one; 0 translates in order.
+    """
+
+    model = "phrase"
+    default_beam = 50
+    max_tokens = 10_000
+
+    def __init__(
+        self,
+        spelling: Spelling,
+        lm: LanguageModel,
+        table: PhraseTable,
+        weights: Mapping[str, float] = DEFAULT_WEIGHTS,
+        window: int = 6,
+    ) -> None:
+        super().__init__(spelling, lm)
+        self.table, self.weights, self.window = table, dict(weights), window
+
+    def search(self, sentences: list[list[str]], n: int, beam: int) -> list[list[Found]]:
+        found = self.candidates(sentences, n + 1, beam)  # One of them may drop every word.
+        spelled = self.table.target_vocabulary.words + found.copied
+        words = [spelled[word] for word in found.words.tolist()]
+        scores = found.features @ [self.weights[name] for name in FEATURES]
+        lists: list[list[Found]] = [[] for _ in sentences]
+        for h, sentence in enumerate(found.sentence.tolist()):
+            if output := words[found.offsets[h] : found.offsets[h + 1]]:
+                features = dict(zip(FEATURES, found.features[h].tolist(), strict=True))
+                lists[sentence].append(Found(output, float(scores[h]), features))
+        return [best[:n] or [Found([], 0.0, {})] for best in lists]
+
+    def candidates(self, sentences: list[list[str]], n: int, beam: int) -> Candidates:
+        """`search`, as arrays."""
+        self._check_settings()
+        text = Sentences.from_text(sentences)
+        offered = options.gather_options(text, self.table, self.lm, self._lm_numbers, self.weights)
+        settings = (*self._lm_table, float(self.weights["jumps"]), beam, self.window, n)
+
+        def search(sentence: int) -> np.ndarray:
+            spans = offered.spans[text.offsets[sentence] : text.offsets[sentence + 1]]
+            return phrase_search.search(spans, offered.records, *settings)
+
+        paths = on_threads(search, text.lengths.tolist())
+        steps = np.concatenate(paths)
+        sentence = np.repeat(np.arange(len(paths)), [len(path) for path in paths])
+        firsts = np.flatnonzero(np.diff(steps["path"] + n * sentence, prepend=-1))
+        used, jumps = steps["option"], steps["jump"]
+        turns = offered.turns[used, np.sign(jumps) + 1]
+        features = np.column_stack([steps["lm"], abs(jumps), turns, offered.features[used]])
+        words = offered.records["words"][used]
+        return Candidates(
+            sentence[firsts],
+            words[words >= 0],
+            offsets_of(np.add.reduceat(offered.records["length"][used], firsts)),
+            np.add.reduceat(features, firsts),
+            offered.copied,
+        )
+
+    def _check_settings(self) -> None:
+        if set(self.weights) != set(FEATURES) or self.weights["lm"] != 1:
+            raise InputError(f"there must be a weight for each of {FEATURES}, and 1 for lm")
+        if not all(math.isfinite(weight) and abs(weight) < 1e6 for weight in self.weights.values()):
+            raise InputError(f"the weights must be numbers below a million: {self.weights}")
+        if self.window not in range(phrase_search.MAX_WINDOW + 1):
+            raise InputError(f"the window must be 0 to {phrase_search.MAX_WINDOW}: {self.window}")
+
+    @cached_property
+    def _lm_numbers(self) -> Tensor:
+        words = self.table.target_vocabulary.words
+        return torch.from_numpy(symbols.encode(words, self.lm.vocabulary))
+
+    def _state(self) -> tuple[dict[str, Any], dict[str, Tensor]]:
+        return {"weights": self.weights, "window": self.window}, self.table.state()
+
+    @classmethod
+    def _from_state(
+        cls,
+        spelling: Spelling,
+        lm: LanguageModel,
+        config: dict[str, Any],
+        tensors: dict[str, Tensor],
+    ) -> Self:
+        weights = {name: float(config["weights"][name]) for name in FEATURES}
+        return cls(spelling, lm, PhraseTable.from_state(tensors), weights, int(config["window"]))

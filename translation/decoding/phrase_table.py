@@ -1,0 +1,165 @@
+"""The translations of short runs of words, and the scores that each carries."""
+
+import math
+import zlib
+from dataclasses import dataclass
+from typing import Self
+
+import torch
+from torch import Tensor
+
+from latentfit.modelfile import pack_strings, unpack_strings
+from translation.decoding.extraction import MAX_WIDTH, Spans, extract, turns
+from translation.decoding.linked import Side
+from translation.decoding.text import digits_of
+from translation.ngrams import ROOT, Ngrams
+from translation.vocabulary import Vocabulary
+
+FEATURES = ("channel", "direct", "channel_words", "direct_words", "rarity", "inserted")
+"""What the table stores for a pair; `docs/translation.md` defines each."""
+
+_MAX_OPTIONS = 20  # translations kept for a source phrase
+_DISCOUNT = 0.75  # taken from each pair's count, since most pairs are seen once
+_TURN_PRIOR = 2.0  # pseudo-occurrences that pull a pair's turns towards those of all pairs
+_MIN_DROP_SHARE = 0.1  # of its occurrences that a word must go unlinked to be dropped
+
+
+@dataclass(frozen=True)
+class PhraseTable:
+    """P pairs, sorted by `sources` [P], their nodes in `phrases`.
+
+    `targets` [P, MAX_WIDTH] holds each pair's words after a padding of -1, `features` is
+    [P, len(FEATURES)], and `turns` [P, 3] is log P(back, straight on, ahead | pair).
+    """
+
+    source_vocabulary: Vocabulary
+    target_vocabulary: Vocabulary
+    phrases: Ngrams
+    sources: Tensor
+    targets: Tensor
+    features: Tensor
+    turns: Tensor
+
+    @classmethod
+    def fit(cls, source: Side, target: Side) -> Self:
+        """Count the phrase pairs of a word-aligned corpus, and keep the likely ones."""
+        spans, reach = extract(source, target)
+        same_numbers = spans.sum(_number_codes(source)) == reach.sum(_number_codes(target))
+        spans, reach = spans.select(same_numbers), reach.select(same_numbers)
+        source_phrases, source_nodes = _phrase_nodes(source, spans)
+        target_phrases, target_nodes = _phrase_nodes(target, reach)
+        keys, pair, counts = torch.unique(
+            source_nodes * len(target_phrases) + target_nodes,
+            return_inverse=True,
+            return_counts=True,
+        )
+        sources, targets = keys // len(target_phrases), keys % len(target_phrases)
+
+        def over_occurrences(values: Tensor, reduce: str) -> Tensor:
+            result = values.new_zeros(len(keys))
+            return result.scatter_reduce_(0, pair, values, reduce, include_self=False)
+
+        features = {
+            "channel": ((counts - _DISCOUNT) / target_nodes.bincount()[targets]).log(),
+            "direct": ((counts - _DISCOUNT) / source_nodes.bincount()[sources]).log(),
+            "channel_words": over_occurrences(spans.sum(_word_scores(source, target)), "amax"),
+            "direct_words": over_occurrences(reach.sum(_word_scores(target, source)), "amax"),
+            "rarity": 1 / counts,
+            "inserted": over_occurrences(reach.sum(target.link_counts == 0).float(), "mean"),
+        }
+        turn = turns(source, target, spans, reach)
+        turned = torch.bincount(3 * pair + turn, minlength=3 * len(keys)).view(-1, 3)
+        usual = (turned.sum(0) + 1) / (turned.sum() + 3)
+        log_turns = ((turned + _TURN_PRIOR * usual) / (counts[:, None] + _TURN_PRIOR)).log()
+
+        widths = over_occurrences(spans.widths, "amax")
+        eligible = (counts > 1) | (widths == 1)
+        # Only the √V commonest words may be dropped: a rarer one is worth even a poor translation.
+        is_common = sources <= math.isqrt(len(source.vocabulary))
+        eligible &= (targets != ROOT) | (is_common & (features["direct"].exp() >= _MIN_DROP_SHARE))
+        merit = features["direct"] + 0.1 * (features["direct_words"] + features["channel_words"])
+        kept = eligible.nonzero()[:, 0]
+        kept = kept[best_first(sources[kept], merit[kept])]
+        kept = kept[_ranks(sources[kept]) < _MAX_OPTIONS]
+        phrases, renumbered = source_phrases.pruned(sources[kept])
+        return cls(
+            source.vocabulary,
+            target.vocabulary,
+            Ngrams(phrases.keys.cpu(), phrases.n_words),
+            renumbered.cpu(),
+            target_phrases.spell(targets[kept], MAX_WIDTH).int().cpu(),
+            torch.stack([features[name][kept].float() for name in FEATURES], dim=1).cpu(),
+            log_turns[kept].cpu(),
+        )
+
+    def __len__(self) -> int:
+        return len(self.sources)
+
+    def state(self) -> dict[str, Tensor]:
+        return {
+            "source_words": pack_strings(self.source_vocabulary.words),
+            "target_words": pack_strings(self.target_vocabulary.words),
+            "keys": self.phrases.keys,
+            "sources": self.sources,
+            "targets": self.targets,
+            "features": self.features,
+            "turns": self.turns,
+        }
+
+    @classmethod
+    def from_state(cls, state: dict[str, Tensor]) -> Self:
+        source = Vocabulary(unpack_strings(state["source_words"]))
+        target = Vocabulary(unpack_strings(state["target_words"]))
+        phrases = Ngrams(state["keys"], len(source))
+        phrases.check()
+        sources, targets = state["sources"].long(), state["targets"].int()
+        features, log_turns = state["features"].float(), state["turns"].float()
+        shapes = [(len(sources), *rest) for rest in [(), (MAX_WIDTH,), (len(FEATURES),), (3,)]]
+        if not (
+            [array.shape for array in (sources, targets, features, log_turns)] == shapes
+            and (sources.diff() >= 0).all()
+            and ((targets >= -1) & (targets < len(target))).all()
+            and features.isfinite().all()
+            and log_turns.isfinite().all()
+        ):
+            raise ValueError("its phrase table is inconsistent")
+        return cls(source, target, phrases, sources, targets, features, log_turns)
+
+
+def best_first(groups: Tensor, merits: Tensor) -> Tensor:
+    """The order that sorts by group, and within a group from the highest merit down."""
+    order = merits.argsort(descending=True, stable=True)
+    return order[groups[order].argsort(stable=True)]
+
+
+def _ranks(groups: Tensor) -> Tensor:
+    """Each item's place within its run of the sorted `groups`."""
+    return torch.arange(len(groups), device=groups.device) - torch.searchsorted(groups, groups)
+
+
+def _phrase_nodes(side: Side, spans: Spans) -> tuple[Ngrams, Tensor]:
+    """All the side's phrases, and the node of each span; ROOT for an empty one."""
+    phrases, nodes = Ngrams.collect(side.words, side.offsets, len(side.vocabulary), MAX_WIDTH)
+    return phrases, nodes[spans.widths - 1, spans.stop - 1].where(spans.widths > 0, ROOT)
+
+
+def _number_codes(side: Side) -> Tensor:
+    """[N]: a hash of each token's digits, which is 0 for a token with none."""
+    codes = [zlib.crc32(digits_of(word).encode()) for word in side.vocabulary.words]
+    return side.words.new_tensor(codes)[side.words]
+
+
+def _word_scores(side: Side, given: Side) -> Tensor:
+    """[N]: log of the mean of P(token | linked word) over a token's links, or P(token | NULL)."""
+    causes = given.words[given.ends]
+    _, pair, counts = torch.unique(
+        causes * len(side.vocabulary) + side.words[side.ends],
+        return_inverse=True,
+        return_counts=True,
+    )
+    idle = torch.bincount(given.words[given.link_counts == 0], minlength=len(given.vocabulary))
+    probs = counts[pair].double() / (causes.bincount()[causes] + idle[causes])
+    links = side.link_counts
+    linked = probs.new_zeros(len(links)).index_add_(0, side.ends, probs) / links
+    unlinked = torch.bincount(side.words[links == 0], minlength=len(side.vocabulary)).double()
+    return linked.where(links > 0, (unlinked / unlinked.sum())[side.words]).log()
