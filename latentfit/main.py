@@ -8,16 +8,18 @@ import sys
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, redirect_stdout
-from importlib import import_module
 from io import TextIOWrapper
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
+from gp_cluster import cli as cluster_cli
 from latentfit import options, output
 from latentfit.errors import InputError, LatentfitWarning
 from latentfit.interruption import interruption
+from torch_hmm import cli as hmm_cli
+from translation.cli import align, translate
 
 _INTERRUPTED, _CLOSED_PIPE = 130, 141
 
@@ -29,17 +31,10 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for _module, _name in [
-    ("torch_hmm.cli", "hmm"),
-    ("translation.cli.align", None),
-    ("translation.cli.translate", None),
-    ("gp_cluster.cli", None),
-]:
-    try:  # TEMPORARY: until every package has its commands
-        app.add_typer(import_module(_module).app, name=_name)
-    except Exception as _error:
-        if getattr(_error, "name", None) not in (_module, "translation.cli"):
-            print(f"({_module} does not import: {_error!r})", file=sys.stderr)
+app.add_typer(hmm_cli.app, name="hmm")
+app.add_typer(align.app)
+app.add_typer(translate.app)
+app.add_typer(cluster_cli.app)
 
 
 def _print_version(asked: bool) -> None:

@@ -7,8 +7,7 @@ import re
 from typing import NamedTuple
 
 from latentfit.errors import InputError, check_limit
-from latentfit.settings import FilePath
-from latentfit.text import decode, read_bytes, source_name
+from latentfit.text import decode
 
 MAX_WORKBOOK_CELLS = 200_000_000
 COMMENT_MARKS = ("#", "!", "```")
@@ -28,8 +27,7 @@ class Rows(NamedTuple):
     delimiter: str | None
 
 
-def read_rows(path: FilePath, sheet: str | None) -> Rows:
-    content, source = read_bytes(path), source_name(path)
+def read_rows(content: bytes, source: str, sheet: str | None) -> Rows:
     if content.startswith(_WORKBOOK_SIGNATURES):
         return _read_workbook(content, source, sheet)
     if sheet is not None:

@@ -15,7 +15,7 @@ from latentfit.settings import FilePath
 from latentfit.tables.cells import Decimal, decimal_mark, is_missing, is_number, to_number
 from latentfit.tables.layout import Layout, extent, find_layout
 from latentfit.tables.rows import Rows, read_rows
-from latentfit.text import source_name
+from latentfit.text import read_bytes, source_name
 
 _COMMON_MISSING = dict.fromkeys(("", "NA", "N/A", "null", "NULL"), "nan")
 
@@ -133,11 +133,18 @@ def _without_garbage_collection() -> Iterator[None]:
 
 @_without_garbage_collection()
 def read_table(
-    path: FilePath, *, sheet: str | None = None, decimal: Decimal | None = None
+    path: FilePath,
+    *,
+    sheet: str | None = None,
+    decimal: Decimal | None = None,
+    content: bytes | None = None,
 ) -> Table:
-    """Read delimited text, gzipped or not, or a workbook. `-` is standard input."""
+    """Read delimited text, gzipped or not, or a workbook. `-` is standard input.
+
+    `content` is the result of `read_bytes(path)`, where the caller has had to look at it first.
+    """
     source = source_name(path)
-    rows = read_rows(path, sheet)
+    rows = read_rows(read_bytes(path) if content is None else content, source, sheet)
     layout = find_layout(rows, source)
     body = [rows.cells[place] for place in layout.body]
     lines = [rows.lines[place] for place in layout.body]
