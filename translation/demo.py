@@ -56,7 +56,7 @@ def run(folder: Path, device: torch.device, seed: int) -> None:
 def compare_methods() -> dict[str, Report]:
     """IBM Model 1 from its uniform start, by EM and by gradient ascent."""
     bitext = _tokenized()
-    reports = {}
+    reports: dict[str, Report] = {}
     methods: list[Method] = ["em", "gradient"]
     for method in methods:
         aligner = fit(

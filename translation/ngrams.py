@@ -23,7 +23,7 @@ class Ngrams:
     n_words: int
 
     @classmethod
-    def of_words(cls, n_words: int, device: torch.device | None = None) -> "Ngrams":
+    def of_words(cls, n_words: int, device: torch.device) -> "Ngrams":
         """The empty n-gram and every single word."""
         return cls(torch.arange(-1, n_words, device=device), n_words)
 

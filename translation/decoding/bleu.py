@@ -25,10 +25,10 @@ class References:
         wanted = sentence[candidate] * size + node
         places = torch.searchsorted(self._keys, wanted).clamp(max=len(self._keys) - 1)
         clipped = counts.minimum(self._counts[places]) * (self._keys[places] == wanted)
-        stops = torch.tensor([level.stop for level in self._ngrams.levels])
-        matches = torch.zeros(len(lengths), ORDER, dtype=torch.int64)
+        stops = words.new_tensor([level.stop for level in self._ngrams.levels])
+        matches = words.new_zeros(len(lengths), ORDER)
         matches.index_put_((candidate, torch.bucketize(node, stops, right=True)), clipped, True)
-        totals = (lengths[:, None] - torch.arange(ORDER)).clamp(min=0)
+        totals = (lengths[:, None] - torch.arange(ORDER, device=words.device)).clamp(min=0)
         return torch.column_stack([matches, totals, self._lengths[sentence]]).double()
 
     def _count(self, nodes: Tensor, lengths: Tensor) -> tuple[Tensor, Tensor]:

@@ -63,7 +63,7 @@ def split_compound(word: str, count: Count) -> list[str] | None:
         for cut in range(_SHORTEST_PART, len(rest) - _SHORTEST_PART + 1):
             head = rest[:cut]
             forms = [*(head.removesuffix(joint) for joint in _JOINTS), head + "e"]  # Schul-buch
-            heads = list(filter(is_part, forms))
+            heads = list(filter(is_part, dict.fromkeys(forms)))
             if heads and head not in _SYLLABLES and (tail := best(rest[cut:])):
                 splits.append((max(heads, key=count), *tail))
         return min(splits, key=cost, default=None)

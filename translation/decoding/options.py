@@ -58,9 +58,9 @@ def gather_options(
     bounds = torch.searchsorted(table.sources, torch.stack([phrases, phrases + 1], 1)).flatten()
     rows = torch.from_numpy(positions_in(bounds.numpy(), 2 * np.arange(len(phrases))))
 
-    copies = torch.full((len(copied), MAX_WIDTH), -1)
-    copies[:, -1] = len(lm_numbers) + torch.arange(len(copied))
-    sources = torch.cat([table.sources[rows], len(table.phrases) + torch.arange(len(copied))])
+    copies = torch.full((len(copied), MAX_WIDTH), -1, device="cpu")
+    copies[:, -1] = _numbered(len(copied), len(lm_numbers))
+    sources = torch.cat([table.sources[rows], _numbered(len(copied), len(table.phrases))])
     targets = torch.cat([table.targets[rows], copies])
     lengths = (targets >= 0).sum(1)
     stored, turns = (
@@ -77,7 +77,7 @@ def gather_options(
         lm_numbers[targets[targets >= 0]], torch.from_numpy(offsets_of(lengths.numpy()))
     )
     order = best_first(sources, estimates)
-    words = targets.gather(1, (torch.arange(MAX_WIDTH) - lengths[:, None]) % MAX_WIDTH)[order]
+    words = targets.gather(1, (_numbered(MAX_WIDTH) - lengths[:, None]) % MAX_WIDTH)[order]
     records = np.empty(len(order), OPTION)
     records["estimate"], records["score"] = estimates[order], scores[order]
     records["turns"], records["length"] = weights["turns"] * turns[order], lengths[order]
@@ -105,6 +105,10 @@ def _source_nodes(text: Sentences, table: PhraseTable) -> tuple[Tensor, list[str
     first, last = torch.searchsorted(table.sources, torch.stack([numbers + 1, numbers + 2]))
     untranslated = ((numbers + 1 == ROOT) | (first == last)).nonzero()[:, 0]
     singles = numbers + 1
-    singles[untranslated] = len(table.phrases) + torch.arange(len(untranslated))
+    singles[untranslated] = _numbered(len(untranslated), len(table.phrases))
     nodes[:, 0] = singles[tokens]
     return nodes, [text.vocabulary.words[word] for word in untranslated.tolist()]
+
+
+def _numbered(count: int, first: int = 0) -> Tensor:
+    return torch.arange(first, first + count, device="cpu")

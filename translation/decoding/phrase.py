@@ -87,7 +87,7 @@ class PhraseTranslator(Translator):
         """`search`, as arrays."""
         self._check_settings()
         text = Sentences.from_text(sentences)
-        offered = options.gather_options(text, self.table, self.lm, self._lm_numbers, self.weights)
+        offered = options.gather_options(text, self.table, self.lm, self.lm_numbers, self.weights)
         settings = (*self._lm_table, float(self.weights["jumps"]), beam, self.window, n)
 
         def search(sentence: int) -> np.ndarray:
@@ -119,7 +119,8 @@ class PhraseTranslator(Translator):
             raise InputError(f"the window must be 0 to {phrase_search.MAX_WINDOW}: {self.window}")
 
     @cached_property
-    def _lm_numbers(self) -> Tensor:
+    def lm_numbers(self) -> Tensor:
+        """The language model's number for each of the table's target words."""
         words = self.table.target_vocabulary.words
         return torch.from_numpy(symbols.encode(words, self.lm.vocabulary))
 

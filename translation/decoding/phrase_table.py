@@ -80,7 +80,7 @@ class PhraseTable:
         merit = features["direct"] + 0.1 * (features["direct_words"] + features["channel_words"])
         kept = eligible.nonzero()[:, 0]
         kept = kept[best_first(sources[kept], merit[kept])]
-        kept = kept[_ranks(sources[kept]) < _MAX_OPTIONS]
+        kept = kept[ranks_within(sources[kept]) < _MAX_OPTIONS]
         phrases, renumbered = source_phrases.pruned(sources[kept])
         return cls(
             source.vocabulary,
@@ -132,7 +132,7 @@ def best_first(groups: Tensor, merits: Tensor) -> Tensor:
     return order[groups[order].argsort(stable=True)]
 
 
-def _ranks(groups: Tensor) -> Tensor:
+def ranks_within(groups: Tensor) -> Tensor:
     """Each item's place within its run of the sorted `groups`."""
     return torch.arange(len(groups), device=groups.device) - torch.searchsorted(groups, groups)
 

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple, Self
 
 import torch
 
+from latentfit.progress import bar
 from translation.decoding import german
 from translation.decoding.linked import Side
 from translation.decoding.text import Language, TextForm, digits_of, is_raw
@@ -19,9 +20,12 @@ def fold(text: str) -> str:
     return text.lower().replace("ß", "ss")
 
 
-def tokenize_corpus(lines: Iterable[str], language: Language, form: TextForm) -> list[str]:
+def tokenize_corpus(
+    lines: Sequence[str], language: Language, form: TextForm, progress: bool = True
+) -> list[str]:
     """Each line as tokens between spaces, in their own letter case."""
-    return [" ".join(language.tokenize(line, is_raw(line, form))) for line in lines]
+    shown = bar(lines, "tokenising", unit="line", show=progress)
+    return [" ".join(language.tokenize(line, is_raw(line, form))) for line in shown]
 
 
 def usual_capitals(lines: Iterable[str]) -> dict[str, str]:

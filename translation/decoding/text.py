@@ -48,7 +48,7 @@ class Language:
         line = unicodedata.normalize("NFC", line.rstrip("\r\n"))
         if not raw:
             return split_tokens(line)
-        tokens = []
+        tokens: list[str] = []
         for place, piece in enumerate(_UNBREAKABLE.split(line.translate(_QUOTES))):
             tokens += [piece] if place % 2 else self._tokenizer.tokenize(piece, escape=False)
         return tokens

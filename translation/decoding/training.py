@@ -42,8 +42,9 @@ def fit_translator(
     check_choice("text", text, get_args(TextForm))
     device = resolve_device(device)
     rules = [Language(code.lower()) for code in languages]
-    sources = tokenize_corpus(as_lines(source), rules[0], text)
-    targets = tokenize_corpus(as_lines(target), rules[1], text)
+    progress = options.get("progress", True)
+    sources = tokenize_corpus(as_lines(source), rules[0], text, progress)
+    targets = tokenize_corpus(as_lines(target), rules[1], text, progress)
     bitext = Bitext(map(fold, sources), map(str.lower, targets))
     if lm is None:
         lm = LanguageModel.fit(bitext.target, order, device=device)

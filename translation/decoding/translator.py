@@ -55,7 +55,8 @@ class Translator(ABC):
     max_tokens: ClassVar[int]
 
     def __init__(self, spelling: Spelling, lm: LanguageModel) -> None:
-        self.spelling, self.lm = spelling, lm.cpu()
+        self.spelling = spelling
+        self.lm = LanguageModel(lm.vocabulary, *(buffer.cpu() for buffer in lm.buffers()))
 
     def translate(
         self,

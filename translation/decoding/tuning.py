@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from typing import NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -12,6 +13,7 @@ from latentfit.errors import InputError
 from latentfit.progress import bar
 from translation.decoding.bleu import References, log_bleu
 from translation.decoding.phrase import FEATURES, PhraseTranslator
+from translation.decoding.phrase_table import ranks_within
 from translation.decoding.spelling import tokenize_corpus
 from translation.decoding.text import TextForm
 from translation.decoding.translator import as_lines
@@ -54,7 +56,7 @@ def tune(
     sentences, wanted = _pairs(translator, as_lines(source), as_lines(reference), text)
     words, offsets = torch.from_numpy(wanted.ids).long(), torch.from_numpy(wanted.offsets)
     references = References(words, offsets, len(wanted.vocabulary))
-    start = torch.tensor([translator.weights[name] for name in FEATURES], dtype=torch.float64)
+    start = torch.from_numpy(np.array([translator.weights[name] for name in FEATURES], float))
     rounds: list[Round] = []
     pool: list[_Lists] = []
     for _ in bar(range(_ROUNDS + 1), "tuning", unit="round", show=progress):
@@ -80,7 +82,7 @@ def _pairs(
             f"the development set has {len(source):,} lines but {len(reference):,} references"
         )
     prepared = translator.prepare(source, text, translator.default_beam)
-    references = tokenize_corpus(reference, translator.spelling.target, text)
+    references = tokenize_corpus(reference, translator.spelling.target, text, progress=False)
     pairs = [pair for pair in zip(prepared, references, strict=True) if pair[0].tokens and pair[1]]
     if not pairs:
         raise InputError("the development set has no pair with words on both sides")
@@ -102,7 +104,7 @@ def _translate(
         torch.from_numpy(found.sentence),
     )
     statistics = references.statistics(words, torch.from_numpy(found.offsets), sentence)
-    ranks = torch.arange(len(sentence)) - torch.searchsorted(sentence, sentence)
+    ranks = ranks_within(sentence)
 
     def padded(values: Tensor, fill: float) -> Tensor:
         table = values.new_full((len(sentences), n, *values.shape[1:]), fill)

@@ -5,7 +5,8 @@ import math
 import re
 from collections.abc import Iterator
 from contextlib import ExitStack
-from typing import NoReturn
+from itertools import repeat
+from typing import NamedTuple, NoReturn
 
 import numpy as np
 import torch
@@ -15,18 +16,19 @@ from latentfit.errors import InputError, check_limit
 from latentfit.output import atomic_write
 from latentfit.settings import FilePath
 from latentfit.text import read_lines, source_name
-from translation.lm.symbols import END, RESERVED, START
+from translation.lm.symbols import END, RESERVED, START, UNK
 from translation.ngrams import ROOT, Ngrams
-from translation.sentences import Sentences
+from translation.sentences import split_tokens
 from translation.vocabulary import Vocabulary
 
 MAX_ORDER = 10
 LOG_ZERO = -99
 """What the format writes for the logarithm of 0."""
 
-_BLOCK = 100_000  # lines formatted at one time
+_BLOCK = 100_000  # lines formatted or parsed at one time
+_OTHER_UNK = "<UNK>"
 _UNWRITABLE = re.compile(r"[ \t\r\n\0]")
-_DECLARATION = re.compile(r"ngram\s+(\d{1,9})\s*=\s*(\d{1,18})", re.IGNORECASE)
+_DECLARATION = re.compile(r"ngram\s+(\d{1,9})\s*=\s*(\d{1,18})")
 
 
 def write(
@@ -74,100 +76,113 @@ def _format_logs(logs: Tensor, template: str) -> np.ndarray:
 def read(path: FilePath) -> tuple[Vocabulary, Tensor, Tensor, Tensor]:
     """The vocabulary, and each n-gram's key, log-probability and log back-off weight."""
     file = _File(read_lines(path), source_name(path))
-    sections = file.sections()
-    spellings = file.fields.vocabulary.words
-    listed = file.column(sections[0], 1)
-    names = [spellings[field] for field in listed.tolist()]
-    if "<unk>" not in names:
-        names = ["<unk>" if name == "<UNK>" else name for name in names]
-    for symbol in (RESERVED[START], RESERVED[END]):
-        if symbol not in names:
-            raise InputError(f"{file.name} does not list {symbol} among its 1-grams")
-    vocabulary = Vocabulary([*RESERVED, *names])
-    word_of_field = np.full(len(spellings), -1)
-    word_of_field[listed] = vocabulary.encode(names)
+    numbers = {symbol: number for number, symbol in enumerate(RESERVED)}
+    sections = [file.entries(order, numbers) for order in range(1, len(file.declared) + 1)]
+    listed = set(sections[0].words[:, 0].tolist())
+    for symbol in (START, END):
+        if symbol not in listed:
+            raise InputError(f"{file.name} does not list {RESERVED[symbol]} among its 1-grams")
+    vocabulary = Vocabulary(word for word in numbers if word != _OTHER_UNK)
 
-    size = 1 + len(RESERVED) + sum(map(len, sections))
-    log_probs = torch.full((size,), -math.inf, dtype=torch.float64)
+    size = 1 + len(RESERVED) + sum(file.declared.values())
+    log_probs = torch.full((size,), -math.inf, dtype=torch.float64, device="cpu")
     backoffs = torch.zeros_like(log_probs)
-    ngrams = Ngrams.of_words(len(vocabulary))
-    for order, lines in enumerate(sections, 1):
-        columns = [word_of_field[file.column(lines, 1 + place)] for place in range(order)]
-        file.require(lines, np.min(columns, axis=0) >= 0, "has a word that is not a 1-gram")
-        words = torch.from_numpy(np.stack(columns))
-        nodes = words[0] + 1
+    ngrams = Ngrams.of_words(len(vocabulary), log_probs.device)
+    for order, entries in enumerate(sections, 1):
+        words, lines = torch.from_numpy(entries.words), entries.lines
+        nodes = words[:, 0] + 1
         if order > 1:
-            for word in words[1:-1]:
-                nodes = ngrams.child(nodes, word)
+            for place in range(1, order - 1):
+                nodes = ngrams.child(nodes, words[:, place])
             file.require(lines, (nodes != ROOT).numpy(), f"extends no listed {order - 1}-gram")
-            ngrams, nodes = ngrams.extended(nodes, words[-1])
+            ngrams, nodes = ngrams.extended(nodes, words[:, -1])
         file.require(lines, (nodes.bincount()[nodes] == 1).numpy(), "has an n-gram listed twice")
-        log_probs[nodes] = file.logs(lines, 0)
-        file.require(lines, (log_probs[nodes] <= 1e-4).numpy(), "has a probability above 1")
-        weighted = file.widths[lines] > order + 1
-        backoffs[nodes[weighted]] = file.logs(lines[weighted], order + 1)
+        file.require(lines, entries.log_probs <= 1e-4, "has a probability above 1")
+        log_probs[nodes] = torch.from_numpy(entries.log_probs)
+        backoffs[nodes] = torch.from_numpy(entries.backoffs)
     log_probs[START + 1] = 0
     return vocabulary, ngrams.keys, log_probs[: len(ngrams)], backoffs[: len(ngrams)]
 
 
+class _Entries(NamedTuple):
+    """N-grams of one order: their line indices [n], `words` [n, order] and natural logarithms."""
+
+    lines: np.ndarray
+    words: np.ndarray
+    log_probs: np.ndarray
+    backoffs: np.ndarray
+
+
 class _File:
-    """The lines of an ARPA file, split into fields. Methods take arrays of line indices."""
+    """The lines of an ARPA file, and the number of n-grams `declared` for each order."""
 
     def __init__(self, lines: list[str], name: str) -> None:
         self.lines, self.name = lines, name
-        self.fields = Sentences.from_text(lines)
-        self.widths = self.fields.lengths
-
-    def sections(self) -> list[np.ndarray]:
-        """The lines of the 1-grams, the 2-grams and so on, checked against the header."""
-        filled = np.flatnonzero(self.widths)
-        alone = filled[self.widths[filled] == 1]
-        titles = [line for line in alone.tolist() if self._title(line).startswith("\\")]
+        slashed = [line for line, text in enumerate(lines) if "\\" in text]
+        titles = [line for line in slashed if self._title(line).startswith("\\")]
         names = [self._title(line) for line in titles]
         if "\\data\\" not in names:
-            raise InputError(f"{self.name} is not an ARPA file: it has no \\data\\ line")
+            raise InputError(f"{name} is not an ARPA file: it has no \\data\\ line")
         first = names.index("\\data\\")
         if "\\end\\" not in names[first:]:
-            raise InputError(f"{self.name} is cut short: it has no \\end\\ line")
-        titles = titles[first : names.index("\\end\\", first) + 1]
-        check_limit(f"orders in {self.name}", len(titles) - 2, MAX_ORDER)
-        blocks = np.split(filled, np.searchsorted(filled, titles))[1:-1]
-        declared, sections = self._declared(blocks[0][1:]), blocks[1:]
-        if not sections or list(declared) != list(range(1, len(sections) + 1)):
-            self._fail(titles[0], f"must declare each of the {len(sections)} orders that follow")
-        for order, block in enumerate(sections, 1):
-            title, lines = block[0], block[1:]
-            if self._title(title) != f"\\{order}-grams:":
-                self._fail(title, f"should be \\{order}-grams:")
-            if len(lines) != declared[order]:
-                self._fail(title, f"heads {len(lines)} lines, but {declared[order]} are declared")
-            fits = np.isin(self.widths[lines] - order, (1, 2))
-            self.require(lines, fits, f"should be a number, {order} words and perhaps a back-off")
-        return [block[1:] for block in sections]
+            raise InputError(f"{name} is cut short: it has no \\end\\ line")
+        self._titles = titles[first : names.index("\\end\\", first) + 1]
+        orders = len(self._titles) - 2
+        check_limit(f"orders in {name}", orders, MAX_ORDER)
+        self.declared = {}
+        for line in range(self._titles[0] + 1, self._titles[1]):
+            if match := _DECLARATION.fullmatch(self._title(line)):
+                self.declared[int(match[1])] = int(match[2])
+            elif self._title(line):
+                self._fail(line, "should read like 'ngram 1=1336'")
+        if not orders or list(self.declared) != list(range(1, orders + 1)):
+            self._fail(self._titles[0], f"must declare each of the {orders} orders that follow")
 
-    def column(self, lines: np.ndarray, place: int) -> np.ndarray:
-        return self.fields.ids[self.fields.offsets[lines] + place]
+    def entries(self, order: int, numbers: dict[str, int]) -> _Entries:
+        """One order's section. The 1-grams add their words to `numbers`."""
+        title, stop = self._titles[order : order + 2]
+        if self._title(title) != f"\\{order}-grams:":
+            self._fail(title, f"should be \\{order}-grams:")
+        blocks = [
+            self._parse(range(start, min(start + _BLOCK, stop)), order, numbers)
+            for start in range(title + 1, stop + 1, _BLOCK)
+        ]
+        entries = _Entries(*map(np.concatenate, zip(*blocks, strict=True)))
+        if len(entries.lines) != (declared := self.declared[order]):
+            self._fail(title, f"heads {len(entries.lines)} lines, but {declared} are declared")
+        return entries
 
-    def logs(self, lines: np.ndarray, place: int) -> Tensor:
-        """A column of base-10 logarithms, as natural ones."""
-        distinct, places = np.unique(self.column(lines, place), return_inverse=True)
-        spellings = self.fields.vocabulary.words
-        values = np.array([_number(spellings[field]) for field in distinct.tolist()])[places]
-        self.require(lines, values < -LOG_ZERO, f"has no logarithm in field {place + 1}")
-        values[values <= LOG_ZERO] = -math.inf
-        return torch.from_numpy(values * math.log(10))
+    def _parse(self, block: range, order: int, numbers: dict[str, int]) -> _Entries:
+        joined = " \n ".join([*self.lines[block.start : block.stop], ""])
+        fields = np.array(split_tokens(joined), dtype=object)
+        ends = np.flatnonzero(fields == "\n")
+        widths = np.diff(ends, prepend=-1) - 1
+        filled = np.flatnonzero(widths)
+        lines, starts, widths = block.start + filled, (ends - widths)[filled], widths[filled]
+        fits = np.isin(widths - order, (1, 2))
+        self.require(lines, fits, f"should be a number, {order} words and perhaps a back-off")
+
+        spelled = fields[starts[:, None] + np.arange(1, order + 1)].ravel().tolist()
+        if order == 1:
+            for word in spelled:
+                size = len(numbers) - (_OTHER_UNK in numbers)
+                numbers.setdefault(word, UNK if word == _OTHER_UNK else size)
+        words = np.fromiter(map(numbers.get, spelled, repeat(-1)), np.int64).reshape(-1, order)
+        self.require(lines, (words >= 0).all(1), "has a word that is not a 1-gram")
+        weighted = widths > order + 1
+        backoffs = np.zeros(len(lines))
+        backoffs[weighted] = self._logs(fields[starts[weighted] + order + 1], lines[weighted])
+        return _Entries(lines, words, self._logs(fields[starts], lines), backoffs)
+
+    def _logs(self, fields: np.ndarray, lines: np.ndarray) -> np.ndarray:
+        values = np.fromiter(map(_number, fields), np.float64)
+        self.require(lines, values < -LOG_ZERO, "has something else where a logarithm should be")
+        return np.where(values > LOG_ZERO, values, -math.inf) * math.log(10)
 
     def require(self, lines: np.ndarray, holds: np.ndarray, complaint: str) -> None:
+        """Complain of the first of these line indices for which `holds` is false."""
         if not holds.all():
             self._fail(lines[holds.argmin()], complaint)
-
-    def _declared(self, lines: np.ndarray) -> dict[int, int]:
-        counts = {}
-        for line in lines:
-            if not (match := _DECLARATION.fullmatch(self.lines[line].strip())):
-                self._fail(line, "should read like 'ngram 1=1336'")
-            counts[int(match[1])] = int(match[2])
-        return counts
 
     def _title(self, line: int) -> str:
         return self.lines[line].strip().lower()

@@ -6,27 +6,8 @@ from translation.decoding.spelling import Spelling, usual_capitals
 from translation.decoding.text import Language, is_raw
 
 GERMAN, ENGLISH = Language("de"), Language("en")
-COUNTS = dict.fromkeys(
-    [
-        "herr",
-        "haus",
-        "tür",
-        "arbeit",
-        "markt",
-        "politik",
-        "schule",
-        "buch",
-        "rose",
-        "berg",
-        "europäische",
-        "dass",
-        "der",
-        "die",
-        "eu",
-        "berlin",
-    ],
-    5,
-)
+WORDS = "herr haus tür arbeit markt politik schule buch rose berg europäische dass die eu berlin"
+COUNTS = dict.fromkeys(WORDS.split(), 5)
 SPELLING = Spelling(GERMAN, ENGLISH, COUNTS, frozenset({"berlin"}), {})
 
 
@@ -56,7 +37,7 @@ def test_tokenised_lines_are_recognised(line):
         ("Rosenberg", "rosenberg"),
         ("Herr Rosenhaus", "herr rosenhaus"),
         ("Klaus Rosenhaus", "klaus rosenhaus"),
-        ("Hausder", "hausder"),
+        ("Hausdie", "hausdie"),
         ("Müller-Lüdenscheidt", "müller-lüdenscheidt"),
         ("12:30, 3,5 H-02/00", "12:30 , 3,5 h-02/00"),
         (

@@ -12,6 +12,7 @@ from latentfit.errors import InputError, LatentfitWarning
 from latentfit.text import read_lines
 from translation.decoding.training import fit_translator
 from translation.decoding.translator import Translator
+from translation.decoding.tuning import tune
 from translation.lm.model import LanguageModel
 
 LINES = [
@@ -105,6 +106,21 @@ def test_a_tiny_corpus_with_a_gap_and_a_given_language_model(model):
     assert translator.translate(["ein buch"]) == ["a book"]
 
 
+@pytest.mark.parametrize("model", ["phrase", "ibm2"])
+def test_no_tensor_is_made_on_the_default_device(corpus, model, tmp_path):
+    with torch.device("meta"):
+        translator = fit_translator(*corpus, model=model)
+        if model == "phrase":
+            tune(translator, *corpus)
+        translator.lm.save(tmp_path / "lm")
+        assert sum(LanguageModel.load(tmp_path / "lm").next_word("the").values()) == pytest.approx(
+            1
+        )
+        translator.save(tmp_path / "model")
+        loaded = Translator.load(tmp_path / "model")
+        assert loaded.translate(["Klaus ist müde."]) == ["Klaus is tired."]
+
+
 @pytest.fixture
 def files(corpus, tmp_path):
     for name, lines in zip(("de", "en"), corpus, strict=True):
@@ -125,6 +141,15 @@ def test_the_commands(cli, files):
     ]
     weights = Translator.load(model).weights
     assert first["score"] == pytest.approx(sum(weights[k] * v for k, v in first["scores"].items()))
+
+
+def test_two_ranks_give_the_result_of_one(cli, ranks, files):
+    german, english, model = files
+    fit = ("translate", "fit", german, english, "--dev", german, english, "--device", "cpu")
+    shared = ranks("-m", "latentfit", *fit, "-o", model.with_name("shared"))
+    assert shared.splitlines()[:2] == cli(*fit, "-o", model).out.splitlines()[:2]
+    alone, together = (Translator.load(path) for path in (model, model.with_name("shared")))
+    assert together.weights == pytest.approx(alone.weights, abs=1e-3)
 
 
 def test_the_commands_refuse_mistakes(cli, files):

@@ -103,6 +103,12 @@ def test_another_programs_file_is_read(tmp_path, content):
     assert scores.tolist() == pytest.approx([-0.3 - 0.15 - 0.25, backed_off, -math.inf])
 
 
+def test_the_unknown_word_may_be_in_capitals(tmp_path):
+    model = load(tmp_path, FOREIGN.replace("1=4", "1=5").replace("-0.4\t", "-2 <UNK>\n-0.4\t"))
+    scores = model.log_prob(["z", "a b"]) / math.log(10)
+    assert scores.tolist() == pytest.approx([-0.1 - 2 - 0.6, -0.7])
+
+
 @pytest.mark.parametrize(
     ("old", "new", "message"),
     [
@@ -112,8 +118,8 @@ def test_another_programs_file_is_read(tmp_path, content):
         ("ngram 2=2", "ngram two", "line 5: .* should read like"),
         ("ngram 3=1", "", "line 3: .* must declare"),
         ("\\2-grams:", "\\4-grams:", "line 14: .* should be"),
-        ("-0.25", "-0,25", "line 15: .* no logarithm in field 1"),
-        ("-0.05", "nan", "line 16: .* no logarithm in field 4"),
+        ("-0.25", "-0,25", "line 15: .* where a logarithm"),
+        ("-0.05", "nan", "line 16: .* where a logarithm"),
         ("-0.25", "0.25", "line 15: .* above 1"),
         ("b </s>", "b", "line 15: .* 2 words"),
         ("b </s>", "z </s>", "line 15: .* not a 1-gram"),
