@@ -14,6 +14,7 @@ from .emissions.multinomial import Multinomial as Multinomial
 from .emissions.negative_binomial import NegativeBinomial as NegativeBinomial
 from .emissions.poisson import Poisson as Poisson
 from .emissions.student import StudentT as StudentT
+from .files import read_sequences as read_sequences
 from .forecasts import Forecast as Forecast
 from .model import HMM as HMM
 from .priors import Priors as Priors

@@ -55,7 +55,8 @@ class Forecast:
         return torch.stack(found, -2)
 
     @property
-    def _mixture(self) -> Tensor:
+    def mixture(self) -> Tensor:
+        """P(state at each step), given that the sequence lasts so long."""
         return self.states / self.states.sum(-1, keepdim=True)
 
     @property
@@ -64,7 +65,7 @@ class Forecast:
         """The expected observations, [H, D]; by simulation for autoregressive emissions."""
         if self._model.emissions.memory:
             return self._simulate(lambda drawn: drawn.nanmean(0))
-        return self._mixture @ self._model.emissions.expected()
+        return self.mixture @ self._model.emissions.expected()
 
     @property
     @torch.no_grad()
@@ -72,12 +73,12 @@ class Forecast:
         """P(each symbol at each step), [H, V], for categorical emissions."""
         if not isinstance(emissions := self._model.emissions, Categorical):
             raise InputError("probs is for categorical emissions; use log_prob(values)")
-        return self._mixture @ emissions.probs
+        return self.mixture @ emissions.probs
 
     @torch.no_grad()
     def log_prob(self, values: Observations) -> Tensor:
         """The log probability or density of each of n `values` at each step, [H, n]."""
-        return ops.advance(self._mixture.log(), self._scores(values).T)
+        return ops.advance(self.mixture.log(), self._scores(values).T)
 
     @torch.no_grad()
     def probability_of_any(self, values: Observations) -> Tensor:

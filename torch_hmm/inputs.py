@@ -175,7 +175,10 @@ def as_numbers(values: Values, offsets: Tensor | None) -> Tensor:
         if not is_absent(cell):
             raise StepError(f"{cell!r} is not a number", place // values.shape[1], offsets)
         cells[place] = np.nan
-    return torch.from_numpy(np.array(cells, np.float64).reshape(values.shape))
+    try:
+        return torch.from_numpy(np.array(cells, np.float64).reshape(values.shape))
+    except OverflowError:
+        raise InputError("a number in the data is too large for float64") from None
 
 
 def is_absent(cell: object) -> bool:
@@ -223,6 +226,8 @@ def _join(sequences: Sequence[Any], name: str) -> tuple[Values, Layout]:
 
 def _as_values(x: Any, name: str) -> Values:
     if isinstance(x, Tensor):
+        if x.is_complex():
+            raise InputError(f"{name} must hold real numbers or strings, not {x.dtype}")
         return x
     array = x if type(x) is np.ndarray else _as_array(x, name)
     if array.dtype.kind in "OUT":
@@ -230,7 +235,7 @@ def _as_values(x: Any, name: str) -> Values:
     if array.dtype.kind == "S":
         return array.astype(str).astype(object)
     if array.dtype.kind not in "biuf":
-        raise InputError(f"{name} must hold numbers or strings, not {array.dtype}")
+        raise InputError(f"{name} must hold real numbers or strings, not {array.dtype}")
     if not array.dtype.isnative or array.dtype.char in "HILQg":
         array = array.astype(np.float64 if array.dtype.kind == "f" else np.int64)
     shareable = array.flags.writeable and array.flags.c_contiguous and min((*array.strides, 0)) == 0

@@ -12,7 +12,7 @@ from latentfit.batches import Batches
 from latentfit.devices import Device, resolve_device
 from latentfit.errors import FitError, InputError, check_choice, warn
 from latentfit.loop import run
-from latentfit.report import Stop
+from latentfit.report import Step, Stop
 from latentfit.settings import Backend, FilePath, FitOptions, Settings
 from torch_hmm import diagnostics, stationary, storage
 from torch_hmm.chain import Chain
@@ -164,11 +164,12 @@ class HMM(Inference):
         self.warn_of_faults(budgeted="max_iter" in options)
         return self
 
-    def fit_sequences(self, data: Sequences, settings: Settings, priors: Priors | None) -> None:
+    def fit_sequences(self, data: Sequences, settings: Settings, priors: Priors | None, after: Sequence[Step] = ()) -> None:
+        """`fit` on checked data, going on from the history `after`."""
         self.adapt(data)
         with self.with_priors(priors, data):
             try:
-                run(self, Batches(data, self.device), settings)
+                run(self, Batches(data, self.device), settings, after=after)
             except FitError:
                 self.require_possible(data)
                 raise
@@ -187,7 +188,7 @@ class HMM(Inference):
     def criteria(
         self, x: Observations, lengths: Lengths | None = None, **given: Unpack[Given]
     ) -> dict[str, float]:
-        """The "log_likelihood" of all the data, and its "aic" and "bic"; lower is better in those."""
+        """The "log_likelihood" of all the data, and its "aic" and "bic", which are better low."""
         return diagnostics.criteria(self, self._read(x, lengths, given)[0])
 
     def standard_errors(

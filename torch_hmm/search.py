@@ -26,6 +26,8 @@ _MOST_STARTS, _FEWEST_STARTS = 64, 6
 _MOST_STARTS_ONE_BY_ONE = 8
 # The steps × states, over all starts, that one iteration of the race should cover.
 _WORK = 1_500_000
+# The race only picks the start, which is then fitted to the end.
+_ROUGH_TOL, _ROUGH_ITERATIONS = 1e-2, 300
 _RACED_STEPS, _WINDOW = 100_000, 1_000
 
 
@@ -52,15 +54,15 @@ def best_start(
     settings: Settings,
     priors: Priors | None,
     starts: int | None,
-    in_order: bool,
     random: np.random.Generator,
 ) -> Learner:
-    """A copy of `blank`, fitted by EM from the best of many starts."""
+    """A copy of `blank`, roughly fitted by EM from the best of many starts."""
     emissions, n_states = blank.emissions, blank.n_states
     together = emissions.separable and n_states > 1 and not list(emissions.without_closed_form())
     if starts is None:
         affordable = int(np.clip(_WORK // (data.n_steps * n_states), _FEWEST_STARTS, _MOST_STARTS))
         starts = affordable if together else min(affordable, _MOST_STARTS_ONE_BY_ONE)
+    in_order = not blank.chain.raw_transitions.allowed.tril(-1).any()
     steps, weights, transitions = guess(emissions, data, starts, in_order, random)
     rows = data.rows.take(torch.from_numpy(steps)).to(blank.device)
     shares, moves = (
@@ -78,10 +80,12 @@ def best_start(
         field.append(model)
     copies = starts if together else 1
     batches = Batches(replace(data, step_bytes=data.step_bytes * copies), blank.device)
+    tol, budget = max(settings.tol, _ROUGH_TOL), min(settings.max_iter, _ROUGH_ITERATIONS)
+    rough = replace(settings, method="em", batch_size=None, tol=tol, max_iter=budget)
     with ExitStack() as stack:
         for model in field:
             stack.enter_context(model.with_priors(priors, data))
-        winner = race(field, batches, settings, finalists=min(starts, 3 if together else 1))
+        winner = race(field, batches, rough, finalists=min(starts, 3 if together else 1))
     if together:
         replace_tensors(winner.chain, lambda tensor: tensor[0].clone())
     return winner

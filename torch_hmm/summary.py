@@ -42,7 +42,7 @@ def format_table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
 def summarise(model: "HMM", errors: Mapping[str, Tensor]) -> str:
     states, estimates = state_names(model), model.estimates()
     kinds = ", ".join(dict.fromkeys(part.kind for part, _ in parts_of(model.emissions)))
-    heading = f"Hidden Markov model: {len(states)} states, {kinds} emissions, {model.n_parameters} free parameters"
+    heading = f"{len(states)} states, {kinds} emissions, {model.n_parameters} free parameters"
     if model.report is not None:
         heading += f"\nLog-likelihood {model.report.log_likelihood:.4f}; {model.report}"
 
@@ -86,7 +86,7 @@ def _emissions(
             yield _likeliest(columns[0], states, part.column_names(), part.probs)
         return
     by_state = {name: v for name, v in cells.items() if v.ndim and len(v) == len(states)}
-    if part.n_columns == 1 and by_state and all(v[0].size == 1 for v in by_state.values()):
+    if part.n_columns == 1 and by_state and all(v.size == len(v) for v in by_state.values()):
         table = np.stack([values.ravel() for values in by_state.values()], 1)
         yield _by_state(columns[0], states, list(by_state), table)
         return
@@ -98,7 +98,7 @@ def _emissions(
             axes[0] = [f"component {number}" for number in range(values.shape[1])]
         elif name == "coefficients":
             axes[0] = [f"lag {lag + 1}" for lag in range(values.shape[1])]
-        places = [", ".join(dict.fromkeys(place)) for place in product(*axes)]
+        places = [", ".join(place) for place in product(*axes)]
         yield _by_state(name, states, places, values.reshape(len(states), -1))
 
 

@@ -12,8 +12,9 @@ from torch import Tensor, nn
 from latentfit.devices import Device, resolve_device
 from latentfit.errors import InputError
 from latentfit.interruption import interruption
+from latentfit.report import Step
 from latentfit.settings import Backend, FitOptions, Settings
-from torch_hmm.chain import LEFT_TO_RIGHT, Chain
+from torch_hmm.chain import Chain
 from torch_hmm.emissions import catalogue
 from torch_hmm.emissions.base import Emissions
 from torch_hmm.emissions.mixture import GaussianMixture
@@ -29,8 +30,6 @@ from torch_hmm.sequences import Sequences
 
 MAX_STARTS = 10_000
 
-# A race that only picks the start for a longer fit need not run to the end.
-_ROUGH_TOL, _ROUGH_ITERATIONS = 1e-2, 200
 
 
 class Options(FitOptions, total=False):
@@ -47,6 +46,7 @@ class Options(FitOptions, total=False):
     components: the Gaussians in each state's mixture, 2 by default.
     order: the lags of autoregressive emissions, 1 by default.
     rare: symbols seen at most this often become the unknown symbol.
+    n_symbols: how many numbered symbols there are, where the data may not show them all.
     """
 
     lengths: Lengths | None
@@ -63,6 +63,7 @@ class Options(FitOptions, total=False):
     components: int
     order: int
     rare: int | None
+    n_symbols: int | None
 
 
 Families = str | Sequence[str] | nn.Module | None
@@ -95,6 +96,7 @@ class Recipe:
             raise TypeError(f"fit() got an unexpected keyword argument {min(unknown)!r}")
         self.families, self.options = families, options
         self.settings = Settings(**self._given(field.name for field in fields(Settings)))
+        self.columns = [str(name) for name in getattr(x, "columns", ())]
         self.values, self.layout = pack(x, options.get("lengths"))
         self.labels, self.covariates = (
             self._per_step(name, self.layout) for name in ("labels", "covariates")
@@ -122,7 +124,7 @@ class Recipe:
         width = 0 if self.covariates is None else self.covariates.shape[1]
         structure = self._given(["allowed", "stationary", "end"])
         chain = Chain.blank(n_states, **structure, n_covariates=width)
-        shape = self._given(["covariance", "components", "order", "rare"])
+        shape = self._given(["covariance", "components", "order", "rare", "n_symbols"])
         if not isinstance(self.families, nn.Module):
             emissions: nn.Module = catalogue.for_data(
                 self.families, n_states, values, self.layout.offsets, shape
@@ -135,6 +137,8 @@ class Recipe:
         device = self.options.get("device") or (
             values.device if isinstance(values, Tensor) else "cpu"
         )
+        if self.columns:
+            model.metadata["columns"] = self.columns
         narrow = values.dtype in (torch.float32, torch.float16, torch.bfloat16)
         model.to(resolve_device(device), torch.float32 if narrow else torch.float64)
         with torch.no_grad():
@@ -146,15 +150,16 @@ class Recipe:
             raise InputError("there is nothing to fit: no step has an observation that can be used")
         model.adapt(data)
         with interruption:
-            if not self._start(model, data, priors):
-                model.fit_sequences(data, self.settings, priors)
+            earlier = self._start(model, data, priors)
+            if len(earlier) < self.settings.max_iter:
+                model.fit_sequences(data, self.settings, priors, earlier)
         free = self.labels is None and self.options.get("allowed") is None
         if free and not isinstance(self.families, nn.Module):
             _sort_states(model)
 
-    def _start(self, model: HMM, data: Sequences, priors: Priors | None) -> bool:
-        """Move the model to the best of many starts. Returns whether that finished the fit."""
-        random = np.random.default_rng(self.settings.seed)
+    def _start(self, model: HMM, data: Sequences, priors: Priors | None) -> Sequence[Step]:
+        """Move the model to the best of many starts. Returns the history that the fit goes on."""
+        settings, random = self.settings, np.random.default_rng(self.settings.seed)
         allowed, starts = self.options.get("allowed"), self.options.get("starts")
         known = model.n_states == 1 or (data.labels is not None and bool((data.labels >= 0).all()))
         mixed = any(isinstance(part, GaussianMixture) for part in model.emissions.modules())
@@ -165,25 +170,14 @@ class Recipe:
         if data.covariates is not None:
             some = replace(some, covariates=None)
             chain = Chain.blank(model.n_states, allowed).to(model.device, model.dtype)
-        final = some is data and self.settings.method == "em"
-        budget = min(self.settings.max_iter, _ROUGH_ITERATIONS)
-        rough = replace(
-            self.settings, method="em", batch_size=None, tol=_ROUGH_TOL, max_iter=budget
-        )
-        winner = best_start(
-            Learner(chain, model.emissions, model.backend),
-            some,
-            self.settings if final else rough,
-            priors,
-            starts,
-            isinstance(allowed, str) and allowed == LEFT_TO_RIGHT,
-            random,
-        )
+        blank = Learner(chain, model.emissions, model.backend)
+        winner = best_start(blank, some, settings, priors, starts, random)
         model.emissions, model.report = winner.emissions, winner.report
         model.chain.load_state_dict(winner.chain.state_dict(), strict=False)
-        if not final:
-            loosen(model)
-        return final
+        if winner.report and some is data and settings.method == "em":
+            return winner.report.history
+        loosen(model)
+        return ()
 
 
 @torch.no_grad()

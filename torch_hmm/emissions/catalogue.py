@@ -69,9 +69,11 @@ def for_data(
         check_choice("emissions", name, FAMILIES)
         columns = list(run)
         if name == Categorical.kind:
-            unused.discard("rare")
+            unused -= {"rare", "n_symbols"}
             for c in columns:
-                found = find_symbols(values[:, c : c + 1], offsets, options.get("rare"))
+                found = find_symbols(
+                    values[:, c : c + 1], offsets, options.get("rare"), options.get("n_symbols")
+                )
                 parts.append(Categorical.blank(n_states, 1, **found))
         else:
             blank = FAMILIES[name].blank

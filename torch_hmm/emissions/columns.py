@@ -135,3 +135,8 @@ def parts_of(emissions: Emissions) -> list[tuple[Emissions, slice]]:
     if isinstance(emissions, Columns):
         return list(zip(emissions.parts, emissions.spans, strict=True))
     return [(emissions, slice(0, emissions.n_columns))]
+
+
+def column_parts(emissions: Emissions) -> list[Emissions]:
+    """For each column, the part that models it."""
+    return [part for part, _ in parts_of(emissions) for _ in range(part.n_columns)]

@@ -91,15 +91,19 @@ def numbered_codes(
     return numbers.reshape(-1).long(), present
 
 
-def find_symbols(values: Values, offsets: Tensor | None, rare: int | None) -> dict[str, Any]:
+def find_symbols(
+    values: Values, offsets: Tensor | None, rare: int | None, n_symbols: int | None
+) -> dict[str, Any]:
     """The options of a `Categorical` that covers a column of data [N, 1].
 
     Symbols seen at most `rare` times are pooled as the unknown symbol. By default that is done to
     text seen once, where there is enough of it to suggest that new data will bring more.
     """
     if not has_text(values) and not rare:
-        codes, _ = numbered_codes(values, offsets, MAX_SYMBOLS, False)
-        return {"n_symbols": int(codes.max()) + 1}
+        codes, _ = numbered_codes(values, offsets, n_symbols or MAX_SYMBOLS, False)
+        return {"n_symbols": n_symbols or int(codes.max()) + 1}
+    if n_symbols is not None or (rare or 0) < 0:
+        raise InputError("rare must be 0 or more, and n_symbols is for symbols that are numbers")
     counts: Counter[str] = Counter()
     for cell, count in Counter(values[:, 0].tolist()).items():
         if not is_absent(cell):
