@@ -44,6 +44,11 @@ def settings_from(options: FitOptions) -> Settings:
     return replace(settings, max_iter=options.get("max_iter", _ITERATIONS[settings.method]))
 
 
+def check_dtype(dtype: torch.dtype) -> None:
+    if dtype not in (torch.float32, torch.float64):
+        raise InputError(f"an aligner's dtype must be float32 or float64, not {dtype}")
+
+
 def require_pairs(bitext: Bitext) -> None:
     if not bitext.lengths.min(axis=0).any():
         raise InputError("there is no pair with words on both sides to learn from")
@@ -65,7 +70,7 @@ class Aligner(LatentModel[Batch]):
         backend: Backend = "auto",
     ) -> None:
         super().__init__()
-        self.table, self.positions = table, positions.to(table.log_counts)
+        self.table, self.positions = table, positions.to(table.roots)
         self.direction, self.backend = direction, backend
         self._directions = numbers_of(direction)
 
@@ -79,7 +84,7 @@ class Aligner(LatentModel[Batch]):
 
     @property
     def device(self) -> torch.device:
-        return self.table.log_counts.device
+        return self.table.roots.device
 
     @property
     def source_vocabulary(self) -> Vocabulary:
@@ -181,12 +186,12 @@ class Aligner(LatentModel[Batch]):
         given, generated = (coverage.pairs.words(s).cpu().numpy() for s in (number, 1 - number))
         probability = counts / np.bincount(given, counts)[given]
         kept = (probability >= threshold) & (counts >= min_count)
-        null = self.table.log_null_counts[1 - number].double().softmax(0) * self.positions.null
+        null = self.table.null_roots[1 - number].double().square()
         return Lexicon(
             coverage.vocabularies[number],
             coverage.vocabularies[1 - number],
             *(values[kept] for values in (given, generated, probability, counts)),
-            null=null.cpu().numpy(),
+            null=(null / null.sum() * self.positions.null).cpu().numpy(),
         )
 
     @torch.no_grad()
@@ -214,7 +219,7 @@ class Aligner(LatentModel[Batch]):
         """
         settings = settings_from(options)
         require_pairs(bitext)
-        old, dtype = self.table, self.table.log_counts.dtype
+        old, dtype = self.table, self.table.roots.dtype
         positions = self.positions.continued(bitext.lengths, keep_counts)
         coverage = Coverage.of(bitext, self.device, self.backend, max_pairs, old.coverage)
         if isinstance(old, BackoffTable) and settings.method == "em":
@@ -266,11 +271,14 @@ class Aligner(LatentModel[Batch]):
     @classmethod
     def from_state(cls, tensors: Mapping[str, Tensor], description: Mapping[str, Any]) -> "Aligner":
         kind = BackoffTable if description["agreement"] else PlainTable
-        dtype = tensors["table.log_counts"].dtype
+        dtype = tensors["table.roots"].dtype
+        check_dtype(dtype)
         table = kind(Coverage.from_tensors(tensors), dtype, **description["table"])
         positions = distortions.KINDS[description["model"]](**description["positions"])
         aligner = cls(table, positions, description["direction"])
         aligner.load_state_dict({name: tensors[name] for name in aligner.state_dict()})
+        if not all(parameter.isfinite().all() for parameter in aligner.parameters()):
+            raise ValueError("a parameter is not finite")
         aligner.report = description["report"] and Report.from_json(description["report"])
         return aligner
 

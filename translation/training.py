@@ -10,15 +10,15 @@ from latentfit.devices import Device, resolve_device
 from latentfit.errors import InputError, check_choice
 from latentfit.interruption import interruption
 from latentfit.settings import Backend, FitOptions
-from translation.aligner import Aligner, require_pairs, settings_from
+from translation.aligner import Aligner, check_dtype, require_pairs, settings_from
 from translation.bitext import Bitext
 from translation.choices import MAX_PAIRS, Directions, Model, Regularizer, Start
 from translation.distortions import DiagonalPull, Distortion, JumpWidths, LengthTable, Uniform
 from translation.distortions.lengths import shapes_in
-from translation.tables import BackoffTable, Coverage, PlainTable, Table
+from translation.tables import BackoffTable, Coverage, PlainTable
 from translation.tables.backoff import letters_for
 
-WARM_UP_ITERATIONS = {"ibm2": 5, "hmm": 4}
+WARM_UP_ITERATIONS = {"ibm2": 5, "diagonal": 4, "hmm": 4}
 
 
 def fit(
@@ -41,13 +41,15 @@ def fit(
 
     direction: forward is P(target | source). Agreement trains both, whichever is asked for.
     null: whether a word may come from NULL, and so stay unlinked.
-    agreement: train the directions together; the default for diagonal and hmm under EM.
+    agreement: train the directions together; the default for diagonal and hmm. Gradient ascent
+        trains them apart, and takes the counts of a few iterations of agreement as its prior.
     start, regularizer, strength: ibm2's starting point (ibm1 by default), and what its D is
         pulled towards, by `strength` imaginary words in each row.
     max_pairs: about the most word pairs in the table, which is what bounds the memory.
     """
     settings = settings_from(options)
-    _check_options(model, agreement, start, regularizer, settings.method, dtype)
+    _check_options(model, agreement, start, regularizer)
+    check_dtype(dtype)
     require_pairs(bitext)
     positions: Distortion
     if model == "ibm2":
@@ -58,13 +60,16 @@ def fit(
     else:
         positions, first = (Uniform if model == "ibm1" else DiagonalPull)(null), None
 
-    coverage = Coverage.of(bitext, resolve_device(device), backend, max_pairs)
     agrees = model in ("diagonal", "hmm") and agreement is not False
-    table: Table
-    if agrees and (first or settings.method == "em"):
-        table = BackoffTable(coverage, dtype, letters_for(coverage), backend)
-    else:
-        table = PlainTable(coverage, dtype)
+    if agrees and settings.method == "gradient":
+        first = DiagonalPull(null)
+
+    coverage = Coverage.of(bitext, resolve_device(device), backend, max_pairs)
+    table = (
+        BackoffTable(coverage, dtype, letters_for(coverage), backend)
+        if agrees
+        else PlainTable(coverage, dtype)
+    )
     aligner = Aligner(table, first or positions, direction, backend)
     batches = aligner.batches(bitext)
     warm_up = replace(settings, method="em", batch_size=None)
@@ -77,9 +82,9 @@ def fit(
             )
             if interruption.pending:
                 return aligner
-            aligner.positions = positions.to(table.log_counts)
+            aligner.positions = positions.to(table.roots)
             if isinstance(first, DiagonalPull):
-                positions.tension.copy_(first.tension.detach())
+                positions.tension.detach().copy_(first.tension.detach())
         if isinstance(positions, LengthTable):
             if first:
                 positions.start_at_diagonal()
@@ -88,9 +93,9 @@ def fit(
             if regularizer == "pooled":
                 loop.run(aligner, batches, replace(warm_up, max_iter=1), description="pooling")
             positions.regularize()
-        if aligner.by_agreement and settings.method == "gradient":
+        if agrees and settings.method == "gradient":
             aligner.table = PlainTable(coverage, dtype)
-            aligner.table.take_over(table, keep_counts=False)
+            aligner.table.take_over(table, keep_counts=True)
         loop.run(aligner, batches, settings, description=model)
     return aligner
 
@@ -100,15 +105,11 @@ def _check_options(
     agreement: bool | None,
     start: Start | None,
     regularizer: Regularizer | None,
-    method: str,
-    dtype: torch.dtype,
 ) -> None:
     check_choice("model", model, get_args(Model))
     if start is not None:
         check_choice("start", start, get_args(Start))
     if model != "ibm2" and (start or regularizer):
         raise InputError(f"a start and a regularizer are options of ibm2, not of {model}")
-    if agreement and (model in ("ibm1", "ibm2") or method == "gradient"):
-        raise InputError("only diagonal and hmm train by agreement, and only under EM")
-    if dtype not in (torch.float32, torch.float64):
-        raise InputError(f"dtype must be torch.float32 or torch.float64, not {dtype}")
+    if agreement and model in ("ibm1", "ibm2"):
+        raise InputError("only diagonal and hmm train by agreement")

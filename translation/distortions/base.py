@@ -47,12 +47,12 @@ class Distortion(nn.Module):
 
     def matrix(self, direction: int, n_given: int, n_generated: int) -> Tensor:
         """D(i | j, lengths), shaped [n_generated, 1 + n_given] with NULL first."""
-        null = self._null_shares(np.array([[n_given], [n_given]]))[0, 0]
+        null = self.tension.new_full((), self.null_share * self.null)
         return ops.diagonal_prior(self._bounded_tension()[direction], null, n_given, n_generated)
 
-    def _null_shares(self, lengths: NDArray[np.int64]) -> Tensor:
+    def _null_shares(self, layout: ops.Layout) -> Tensor:
         """The probability of NULL for each pair and direction, shaped [pairs, 2]."""
-        return self.tension.new_full(lengths.T.shape, self.null_share * self.null)
+        return self.tension.new_full((len(layout), 2), self.null_share * self.null)
 
     def _bounded_tension(self) -> Tensor:
         return self.tension.clamp(-MAX_TENSION, MAX_TENSION)

@@ -24,11 +24,13 @@ class Uniform(Distortion):
         self.tension.zero_()
 
     def prior(self, batch: Batch) -> ops.Diagonal:
-        return ops.Diagonal(self.tension, self._null_shares(batch.layout.lengths))
+        shares = batch.layout.by_shape(self.null / (batch.layout.shapes.T + 1))
+        return ops.Diagonal(self.tension, shares.to(self.tension.dtype))
 
-    def _null_shares(self, lengths: NDArray[np.int64]) -> Tensor:
-        shares = torch.from_numpy(np.ascontiguousarray(self.null / (lengths.T + 1)))
-        return shares.to(self.tension, non_blocking=True)
+    def matrix(self, direction: int, n_given: int, n_generated: int) -> Tensor:
+        uniform = self.tension.new_full((n_generated, 1 + n_given), 1 / (n_given + self.null))
+        uniform[:, 0] *= self.null
+        return uniform
 
 
 class DiagonalPull(Distortion):
@@ -48,7 +50,7 @@ class DiagonalPull(Distortion):
         self.register_buffer("earlier", self.tension.new_zeros((2, 2)), persistent=False)
 
     def prior(self, batch: Batch) -> ops.Diagonal:
-        return ops.Diagonal(self._bounded_tension(), self._null_shares(batch.layout.lengths))
+        return ops.Diagonal(self._bounded_tension(), self._null_shares(batch.layout))
 
     def log_prior(self) -> Tensor:
         centre, curvature = self.earlier

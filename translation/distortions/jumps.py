@@ -13,7 +13,7 @@ from translation.distortions.base import Distortion
 
 REACH = 8  # jumps this far or farther share one weight
 FREQUENT_WORDS = 100  # each has jumps of its own; all other words share theirs
-SHARED_PRIOR = 1.0
+SHARED_PRIOR = 50.0
 CLASS_PRIOR = 5.0
 
 _LOG_RANGE = 12.0  # no width becomes impossible, so the scaled recursions stay exact
@@ -22,11 +22,11 @@ _LOG_RANGE = 12.0  # no width becomes impossible, so the scaled recursions stay 
 class JumpWidths(Distortion):
     """The weight of a jump is a shared weight for its width, times a factor for the word it leaves.
 
-    Gamma priors keep the shared weights above 0 and the factors near 1.
+    Gamma priors pull both towards 1, so that a small corpus does not rule out long jumps.
     """
 
     model = "hmm"
-    null_share = 0.2
+    null_share = 0.15
     seen: Tensor
     earlier: Tensor
 
@@ -46,7 +46,7 @@ class JumpWidths(Distortion):
 
     def prior(self, batch: Batch) -> ops.Jumps:
         classes = batch.words.clamp(max=FREQUENT_WORDS).where(batch.words >= 0, FREQUENT_WORDS)
-        return ops.Jumps(self.weights(), self._null_shares(batch.layout.lengths), classes)
+        return ops.Jumps(self.weights(), self._null_shares(batch.layout), classes)
 
     def log_prior(self) -> Tensor:
         (jumps, exposure), weights = self.earlier, self.weights()

@@ -18,8 +18,6 @@ from translation.sentences import offsets_of, positions_in
 
 MAX_ENTRIES = 200_000_000
 
-_LOG_NONE = -1e4  # a probability of exactly 0 that is still finite to an optimiser
-
 
 def _keys(lengths: NDArray[np.integer]) -> NDArray[np.int64]:
     return lengths[0].astype(np.int64) * (MAX_TOKENS + 1) + lengths[1]
@@ -44,7 +42,7 @@ class _Coordinates(NamedTuple):
 class LengthTable(Distortion):
     """For each of the sorted `shapes`, a forward and a reverse matrix [generated, 1 + given].
 
-    The parameters are log counts, and start uniform. A regulariser adds `strength` imaginary
+    The parameters are roots of counts, and start uniform. A regulariser adds `strength` imaginary
     words to every row, which is a Dirichlet prior. Other lengths get the diagonal.
     """
 
@@ -67,18 +65,19 @@ class LengthTable(Distortion):
         self.regularizer, self.strength = regularizer, strength
         self._shapes = np.array(shapes, dtype=np.int64).reshape(-1, 2)
         self._n_given, self._n_generated = self._shapes.ravel(), self._shapes[:, ::-1].ravel()
-        check_limit("tokens in a side of a pair", int(self._shapes.max()), MAX_TOKENS)
+        if not 0 < self._shapes.min() <= self._shapes.max() <= MAX_TOKENS:
+            raise InputError(f"the lengths in Model 2's table must be from 1 to {MAX_TOKENS}")
         self._offsets = offsets_of(self._n_generated * (1 + self._n_given))
         check_limit("entries in Model 2's table of positions", self._offsets[-1], MAX_ENTRIES)
 
         widths = np.repeat(1 + self._n_given, self._n_generated)
         self._n_rows = len(widths)
         rows = torch.from_numpy(np.repeat(np.arange(len(widths), dtype=np.int32), widths))
-        log_counts = rows.new_zeros(len(rows), dtype=torch.float32)
-        log_counts[offsets_of(widths)[:-1]] = 0.0 if null else _LOG_NONE
-        self.log_counts = nn.Parameter(log_counts)
+        roots = rows.new_ones(len(rows), dtype=torch.float32)
+        roots[offsets_of(widths)[:-1]] = float(null)
+        self.roots = nn.Parameter(roots)
         self.register_buffer("rows", rows, persistent=False)
-        self.register_buffer("pseudo_counts", log_counts.new_zeros(()), persistent=False)
+        self.register_buffer("pseudo_counts", roots.new_zeros(()), persistent=False)
 
     def config(self) -> dict[str, Any]:
         options = {"regularizer": self.regularizer, "strength": self.strength}
@@ -86,11 +85,11 @@ class LengthTable(Distortion):
 
     def probabilities(self) -> Tensor:
         """The matrices, end to end."""
-        counts = self.log_counts.exp()
+        counts = self.roots.square()
         return counts / self._row_sums(counts)
 
     def prior(self, batch: Batch) -> ops.Grid:
-        lengths = batch.layout.lengths
+        lengths = batch.layout.shapes
         numbers, known = self._find(lengths)
         starts = self._offsets[2 * numbers[:, None] + [0, 1]]
         probabilities = self.probabilities()
@@ -100,7 +99,7 @@ class LengthTable(Distortion):
             numbers = np.searchsorted(_keys(np.array(unseen).T), _keys(lengths[:, ~known]))
             starts[~known] = offsets.take(2 * numbers[:, None] + [0, 1], mode="clip")
             probabilities = torch.cat([probabilities, *matrices])
-        return ops.Grid(probabilities, torch.from_numpy(starts).to(self.rows.device))
+        return ops.Grid(probabilities, batch.layout.by_shape(starts))
 
     def matrix(self, direction: int, n_given: int, n_generated: int) -> Tensor:
         shape = (n_generated, n_given) if direction else (n_given, n_generated)
@@ -108,18 +107,19 @@ class LengthTable(Distortion):
         if not known:
             return super().matrix(direction, n_given, n_generated)
         first, last = self._offsets[2 * number + direction :][:2]
-        return self.log_counts[first:last].view(n_generated, -1).softmax(1)
+        counts = self.roots[first:last].view(n_generated, -1).square()
+        return counts / counts.sum(1, keepdim=True)
 
     def log_prior(self) -> Tensor | float:
         if not self.pseudo_counts.ndim:
             return 0.0
-        log_probabilities = self.log_counts - self._row_sums(self.log_counts.exp()).log()
+        log_probabilities = self.probabilities().clamp(min=1e-30).log()
         return (self.pseudo_counts * log_probabilities).sum(dtype=torch.float64)
 
     def update(self, statistics: Tensor) -> None:
         counts = statistics + self.pseudo_counts
-        log_counts = counts.log().clamp(min=_LOG_NONE)
-        self.log_counts.copy_(log_counts.where(self._row_sums(counts) > 0, self.log_counts))
+        roots = counts.sqrt()
+        self.roots.copy_(roots.where(self._row_sums(counts) > 0, self.roots))
 
     @torch.no_grad()
     def regularize(self) -> None:
@@ -133,31 +133,31 @@ class LengthTable(Distortion):
             target = (at.i == -(-at.j * at.n_given // at.n_generated)).astype(float)
         else:
             columns = self._offsets[at.matrix] + at.i
-            target = np.bincount(columns, self.log_counts.exp().cpu().numpy())[columns]
-        weights = torch.from_numpy(target).to(self.log_counts)
+            target = np.bincount(columns, self.roots.square().cpu().numpy())[columns]
+        weights = torch.from_numpy(target).to(self.roots)
         self.pseudo_counts = self.strength * weights / self._row_sums(weights)
 
     @torch.no_grad()
     def start_at_diagonal(self) -> None:
         diagonals = torch.cat(self._diagonals(self._shapes.tolist()))
-        self.log_counts.copy_(diagonals.log().clamp(min=_LOG_NONE))
+        self.roots.copy_(diagonals.sqrt())
 
     @torch.no_grad()
     def start_at_first_word(self) -> None:
         """Rule out every other position. EM never revives a zero, so this start is a trap."""
-        self.log_counts[torch.from_numpy(self._coordinates().i != 1)] = _LOG_NONE
+        self.roots[torch.from_numpy(self._coordinates().i != 1)] = 0
 
     @torch.no_grad()
     def continued(self, lengths: NDArray[np.int64], keep_counts: bool) -> "LengthTable":
         shapes = shapes_in(np.concatenate([self._shapes.T, lengths], axis=1))
-        wider = LengthTable(self.null, shapes, self.regularizer, self.strength).to(self.log_counts)
+        wider = LengthTable(self.null, shapes, self.regularizer, self.strength).to(self.roots)
         wider.start_at_diagonal()
         old = torch.from_numpy(positions_in(wider._offsets[::2], wider._find(self._shapes.T)[0]))
-        wider.log_counts[old] = self.log_counts
+        wider.roots[old] = self.roots
         wider.regularize()
         if keep_counts:
-            wider.pseudo_counts = wider.pseudo_counts + torch.zeros_like(wider.log_counts)
-            wider.pseudo_counts[old] = self.log_counts.exp()
+            wider.pseudo_counts = wider.pseudo_counts + torch.zeros_like(wider.roots)
+            wider.pseudo_counts[old] = self.roots.square()
         return wider
 
     def _find(self, lengths: NDArray[np.int64]) -> tuple[NDArray[np.intp], NDArray[np.bool_]]:

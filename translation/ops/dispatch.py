@@ -70,13 +70,14 @@ def expected_counts(
         from translation.ops.cpu import estep
 
         return estep.expected_counts(layout, scores, table_counts, weights)
-    counts = Counts.zeros(len(layout), scores)
-    add_counts = tensor_estep.add_counts
     # Atomic additions come in no fixed order, whereas PyTorch's scatter-add can.
     if backend == "triton" and not torch.are_deterministic_algorithms_enabled():
-        from translation.ops.gpu.estep import add_counts
+        from translation.ops.gpu import estep as gpu_estep
+
+        return gpu_estep.expected_counts(layout, scores, table_counts, weights)
+    counts = Counts.zeros(len(layout), scores)
     for bucket in layout.buckets:
-        add_counts(bucket, scores, weights, table_counts, counts, backend)
+        tensor_estep.add_counts(bucket, scores, weights, table_counts, counts, backend)
     return counts
 
 

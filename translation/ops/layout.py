@@ -21,25 +21,30 @@ _BUCKET_SIDES = np.array([size << power for power in range(2, 30) for size in (2
 
 
 class Bucket(NamedTuple):
-    """b pairs of similar lengths, to be padded to `shape`. The tensors are on the device."""
+    """b pairs of similar lengths, to be padded to `shape`. `rows` is on the device."""
 
-    items: Tensor  # [b]
-    lengths: Tensor  # [2, b]
-    first_tokens: Tensor  # [2, b]
-    first_cells: Tensor  # [b]
+    rows: Tensor  # [6, b]: the pair, each side's length and first token, and the first cell
     host_lengths: NDArray[np.int64]
     shape: tuple[int, int]
+
+    @property
+    def items(self) -> Tensor:
+        return self.rows[0]
+
+    @property
+    def lengths(self) -> Tensor:
+        return self.rows[1:3]
 
     def tokens(self, side: int) -> tuple[Tensor, Tensor]:
         """Each position's token [b, n], repeating the first as padding; and which are real."""
         positions = torch.arange(self.shape[side], device=self.items.device)
         real = positions < self.lengths[side, :, None]
-        return self.first_tokens[side, :, None] + positions * real, real
+        return self.rows[3 + side, :, None] + positions * real, real
 
     def cells(self) -> tuple[Tensor, Tensor]:
         """Each position's cell [b, n, m], repeating real ones as padding; and which are real."""
         (rows, real_rows), (columns, real_columns) = self.tokens(0), self.tokens(1)
-        rows = (rows - rows[:, :1]) * self.lengths[1, :, None] + self.first_cells[:, None]
+        rows = (rows - rows[:, :1]) * self.lengths[1, :, None] + self.rows[5, :, None]
         cells = rows[:, :, None] + (columns - columns[:, :1])[:, None, :]
         return cells, real_rows[:, :, None] & real_columns[:, None, :]
 
@@ -76,6 +81,25 @@ class Layout:
         pairs = np.repeat(np.arange(len(self)), counts)
         return pairs, *np.divmod(cells - self.cell_offsets[pairs], self.lengths[1, pairs])
 
+    def send(self, array: NDArray) -> Tensor:
+        """An array on the device, without waiting for the work queued there."""
+        return torch.from_numpy(np.ascontiguousarray(array)).to(self.device, non_blocking=True)
+
+    @property
+    def shapes(self) -> NDArray[np.int64]:
+        """The distinct pairs of lengths, sorted, shaped [2, S]."""
+        return self._shapes[0]
+
+    def by_shape(self, values: NDArray) -> Tensor:
+        """From a row for each of the `shapes` to a row for each pair, on the device."""
+        return self.send(values).index_select(0, self._shapes[1])
+
+    @cached_property
+    def _shapes(self) -> tuple[NDArray[np.int64], Tensor]:
+        width = self.lengths.max(initial=0) + 1
+        keys, numbers = np.unique(self.lengths[0] * width + self.lengths[1], return_inverse=True)
+        return np.stack(np.divmod(keys, width)), self.send(numbers)
+
     @cached_property
     def buckets(self) -> list[Bucket]:
         """The pairs that have cells, in groups that pad little and fit the device."""
@@ -95,6 +119,5 @@ class Layout:
     def _bucket(self, items: NDArray[np.int64]) -> Bucket:
         lengths = self.lengths[:, items]
         rows = np.vstack([items, lengths, self.token_offsets[:, items], self.cell_offsets[items]])
-        moved = torch.from_numpy(np.ascontiguousarray(rows)).to(self.device)
         n, m = lengths.max(axis=1).tolist()
-        return Bucket(moved[0], moved[1:3], moved[3:5], moved[5], lengths, (n, m))
+        return Bucket(self.send(rows), lengths, (n, m))

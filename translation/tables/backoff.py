@@ -9,7 +9,6 @@ count and nearly all of a small one. That is what a sparse Dirichlet prior does 
 Bayes, through exp(digamma(c)), and it stops rare words from collecting links.
 """
 
-import math
 from collections.abc import Callable
 from functools import cached_property
 from typing import Any, NamedTuple, Self
@@ -21,7 +20,7 @@ from latentfit.settings import Backend
 from translation import ops
 from translation.corpus import NumberedBitext
 from translation.stems import spelling, stem
-from translation.tables.base import TINY, Probabilities, Table
+from translation.tables.base import Probabilities, Table
 from translation.tables.coverage import Coverage, blocks
 from translation.vocabulary import Vocabulary
 
@@ -102,9 +101,8 @@ class BackoffTable(Table):
         super().__init__(coverage, dtype)
         self.letters, self._backend = letters, backend
         with torch.no_grad():
-            self.log_counts.fill_(math.log(TINY))
             for side, frequencies in enumerate(coverage.frequencies):
-                self.log_null_counts[side].copy_((0.1 * frequencies.to(dtype)).log())
+                self.null_roots[side].copy_((0.1 * frequencies.to(dtype)).sqrt())
 
     def config(self) -> dict[str, Any]:
         return {"letters": self.letters}
@@ -115,11 +113,11 @@ class BackoffTable(Table):
 
     def _sums(self) -> _Sums:
         pairs, stems = self.coverage.pairs, self._stems
-        stem_pairs = self.log_counts.new_zeros(stems.pairs.size + 1)
+        stem_pairs = self.roots.new_zeros(stems.pairs.size + 1)
         stem_pairs[stems.spelled_alike] = SAME_SPELLING
-        words = [self.log_counts.new_zeros(size) for size in pairs.shape]
+        words = [self.roots.new_zeros(size) for size in pairs.shape]
         for block in blocks(pairs.size, stems.device):
-            counts = self.log_counts[0, block].exp()
+            counts = self.roots[0, block].square()
             stem_pairs.index_add_(0, stems.of_pairs[block], counts)
             for side in (0, 1):
                 words[side].index_add_(0, pairs.words(side)[block], counts)
@@ -146,9 +144,9 @@ class BackoffTable(Table):
             self._terms(sums, side, torch.arange(size, device=stems.device), stems.of_words[side])
             for side, size in enumerate(pairs.shape)
         ]
-        table = self.log_counts.new_zeros((pairs.size + 1, 2))
+        table = self.roots.new_zeros((pairs.size + 1, 2))
         for block in blocks(pairs.size, stems.device):
-            counts = self.log_counts[0, block].exp()
+            counts = self.roots[0, block].square()
             own = counts * (counts / (counts + DISCOUNT))
             shared = sums.stem_pairs.index_select(0, stems.of_pairs[block])
             source, target = (terms[side].at(pairs.words(side)[block]) for side in (0, 1))

@@ -11,7 +11,7 @@ from translation import ops
 from translation.corpus import Batch, NumberedBitext
 from translation.tables.coverage import Coverage
 
-TINY = 1e-30  # added to counts, so that their logarithms are finite
+_TINY = 1e-30  # added to counts, so that no word has a total of 0
 
 _NULL_COUNTS = ("source_null_counts", "target_null_counts")
 
@@ -24,7 +24,10 @@ class Probabilities(NamedTuple):
 
 
 class Table(nn.Module):
-    """The parameters are log counts: [columns, P] for the pairs, and [V] a side for NULL.
+    """The parameters are square roots of counts: [columns, P] for pairs, and [V] a side for NULL.
+
+    In those the likelihood curves about equally in every direction. In logarithms it is flat
+    around a small probability, and gradient ascent stalls there.
 
     `earlier` holds counts from earlier data, in the same order, which every M-step adds.
     """
@@ -37,8 +40,8 @@ class Table(nn.Module):
         shapes = [(self.columns, coverage.pairs.size), *map(len, coverage.vocabularies)]
         device = coverage.pairs.starts.device
         pairs, *null = (torch.zeros(shape, dtype=dtype, device=device) for shape in shapes)
-        self.log_counts = nn.Parameter(pairs)
-        self.log_null_counts = nn.ParameterList(null)
+        self.roots = nn.Parameter(pairs)
+        self.null_roots = nn.ParameterList(null)
         self.earlier: list[Tensor] = []
         self._cache: dict[str, Any] = {}
         self._cached_for: list[tuple[int, int]] = []
@@ -59,18 +62,18 @@ class Table(nn.Module):
 
     def counts(self, direction: int) -> Tensor:
         """The expected count of each pair, shaped [P]."""
-        return self.log_counts[direction % self.columns].exp()
+        return self.roots[direction % self.columns].square()
 
     def pair_accumulator(self, totals: Statistics) -> Tensor:
         """Where an E-step adds its counts, shaped [P + 1, columns]."""
         shape = self.coverage.pairs.size + 1, self.columns
-        return totals.accumulator("pair_counts", self.log_counts.new_empty(()).expand(shape))
+        return totals.accumulator("pair_counts", self.roots.new_empty(()).expand(shape))
 
     def add_null_counts(self, totals: Statistics, batch: Batch, counts: Tensor) -> None:
         for side, name in enumerate(_NULL_COUNTS):
             tokens = batch.layout.side(side)
             # In float64, because one word's sum can run over millions of tokens.
-            total = totals.accumulator(name, self.log_null_counts[side], torch.float64)
+            total = totals.accumulator(name, self.null_roots[side], torch.float64)
             total.index_add_(0, batch.words[tokens], counts[tokens].double())
 
     def update(self, totals: Statistics) -> None:
@@ -79,33 +82,29 @@ class Table(nn.Module):
         found = [totals["pair_counts"][:-1].T, *(totals[name] for name in _NULL_COUNTS)]
         for number, parameter in enumerate(self._count_parameters()):
             parameter.copy_(found[number])
-            parameter.add_(self.earlier[number] + TINY if self.earlier else TINY).log_()
+            parameter.add_(self.earlier[number] + _TINY if self.earlier else _TINY).sqrt_()
 
     @torch.no_grad()
     def take_over(self, other: "Table", keep_counts: bool) -> None:
-        """Start from the counts of a table that covers less. The rest keep their first values."""
+        """Start from the counts of a table that covers no more. The rest keep their values."""
         old = other.coverage.pairs
         places = [self.coverage.pairs.find(old.sources, old.targets), *map(slice, old.shape)]
-        values = [
-            other.log_counts.logsumexp(0) if other.columns > self.columns else other.log_counts
-        ]
-        for parameter, place, value in zip(
-            self._count_parameters(), places, [*values, *other.log_null_counts], strict=True
-        ):
+        values = [other.roots, *other.null_roots]
+        for parameter, place, value in zip(self._count_parameters(), places, values, strict=True):
             parameter[..., place] = value
             if keep_counts:
                 self.earlier.append(torch.zeros_like(parameter))
-                self.earlier[-1][..., place] = value.exp()
+                self.earlier[-1][..., place] = value.square()
 
     def _probabilities(self) -> Probabilities:
         raise NotImplementedError
 
     def _null_probabilities(self, pseudo_count: float) -> list[Tensor]:
-        counts = [log_counts.exp() + pseudo_count for log_counts in self.log_null_counts]
+        counts = [roots.square() + pseudo_count for roots in self.null_roots]
         return [nn.functional.pad(c / c.sum(), (0, 1)).clamp(min=ops.FLOOR) for c in counts]
 
     def _count_parameters(self) -> list[Tensor]:
-        return [self.log_counts, *self.log_null_counts]
+        return [self.roots, *self.null_roots]
 
     def _once(self, name: str, compute: Callable[[], Any]) -> Any:
         """`compute()`, kept until a parameter changes. Values that carry gradients are not kept."""
@@ -121,5 +120,5 @@ class Table(nn.Module):
     def _apply(self, fn: Callable[[Tensor], Tensor], recurse: bool = True) -> Self:
         """Let the index follow the parameters through `to` and `cuda`."""
         super()._apply(fn, recurse)
-        self.coverage, self._cache = self.coverage.to(self.log_counts.device), {}
+        self.coverage, self._cache = self.coverage.to(self.roots.device), {}
         return self

@@ -9,14 +9,14 @@ from translation.corpus import NumberedBitext
 from translation.tables.base import Probabilities, Table
 from translation.tables.coverage import Coverage
 
-_LOG_NONE = -80.0  # small even beside TINY, and still within float32
+_NEW_PAIR_COUNT = 0.01
 
 
 class PlainTable(Table):
     """T(t | s) = count(s, t) / Σ count(s, ·). It starts uniform over the whole vocabulary.
 
-    `log_unlisted` [V] is each given word's count over all the words that it never meets: only
-    the uniform start has any.
+    `unlisted_roots` [V] is for each given word's count over all the words that it never meets:
+    only the uniform start has any.
     """
 
     columns = 2
@@ -25,16 +25,21 @@ class PlainTable(Table):
         super().__init__(coverage, dtype)
         pairs = coverage.pairs
         listed = [pairs.starts.diff(), pairs.targets.bincount(minlength=pairs.n_targets)]
-        self.log_unlisted = nn.ParameterList(
-            (pairs.shape[1 - side] - listed[side]).to(dtype).log().clamp(min=_LOG_NONE)
-            for side in (0, 1)
-        )
+        self.unlisted_roots = nn.ParameterList()
+        with torch.no_grad():
+            for side, frequencies in enumerate(coverage.frequencies):
+                # Each word's counts add up to its frequency, as they will after training.
+                n_generated = pairs.shape[1 - side]
+                counts = frequencies.to(dtype) / n_generated
+                self.roots[side] = counts.sqrt().index_select(0, pairs.words(side))
+                self.unlisted_roots.append((counts * (n_generated - listed[side])).sqrt())
+                self.null_roots[side].fill_(1.0)
 
     def _probabilities(self) -> Probabilities:
-        table = self.log_counts.new_zeros((self.coverage.pairs.size + 1, 2))
-        for direction, log_unlisted in enumerate(self.log_unlisted):
+        table = self.roots.new_zeros((self.coverage.pairs.size + 1, 2))
+        for direction, unlisted_roots in enumerate(self.unlisted_roots):
             given, counts = self.coverage.pairs.words(direction), self.counts(direction)
-            totals = log_unlisted.exp().index_add(0, given, counts)
+            totals = unlisted_roots.square().index_add(0, given, counts)
             table[:-1, direction] = counts / totals.index_select(0, given)
         return Probabilities(table.clamp_(min=ops.FLOOR), self._null_probabilities(0.0))
 
@@ -47,7 +52,7 @@ class PlainTable(Table):
             known.append(numbers >= 0)
             unigrams.append(frequencies[numbers].where(known[side], 1) / frequencies.sum())
         found = torch.stack([unigrams[1 - side] * ~known[side] for side in (0, 1)], dim=1)
-        return found.to(self.log_counts.dtype).clamp(min=ops.FLOOR)
+        return found.to(self.roots.dtype).clamp(min=ops.FLOOR)
 
     def log_prior(self) -> Tensor | float:
         """The log-likelihood of the earlier counts."""
@@ -63,10 +68,12 @@ class PlainTable(Table):
 
     @torch.no_grad()
     def take_over(self, other: Table, keep_counts: bool) -> None:
-        self.log_counts.fill_(-4.0)  # a new pair starts well below one occurrence
+        self.roots.fill_(_NEW_PAIR_COUNT**0.5)
         super().take_over(other, keep_counts)
+        if not isinstance(other, PlainTable):  # its small counts leant on smoothing
+            self.roots.clamp_(min=_NEW_PAIR_COUNT**0.5)
         self._drop_unlisted()
 
     def _drop_unlisted(self) -> None:
-        for log_unlisted in self.log_unlisted:
-            log_unlisted.fill_(_LOG_NONE)
+        for unlisted_roots in self.unlisted_roots:
+            unlisted_roots.zero_()
