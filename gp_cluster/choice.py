@@ -7,14 +7,12 @@ import numpy as np
 from torch import Tensor
 
 from gp_cluster.genes import Genes
-from gp_cluster.mixtures.directions import DirectionMixture
 from gp_cluster.mixtures.independent import IndependentMixture
-from gp_cluster.stages import improve, start_independent
-from gp_cluster.starts import begin_learned, fill_roughly, guess_members
-from latentfit.progress import bar
+from gp_cluster.stages import improve, merge_down, start_independent
+from gp_cluster.starts import fill_roughly
+from latentfit.progress import Progress, bar
 from latentfit.settings import Settings
 
-_SPARE_CLASSES = 6
 _FEWEST_TRIED, _PATIENCE = 5, 2
 
 
@@ -37,24 +35,17 @@ def best(candidates: list[Candidate]) -> Candidate:
 def compare_shared(
     sample: Genes, max_k: int, settings: Settings, random: np.random.Generator
 ) -> tuple[list[Candidate], Tensor]:
-    """Each k from 1 up, and the memberships [1, K, N] of the best.
-
-    It starts with too many clusters, so that none is overlooked, and merges them pair by pair.
-    """
-    most = max(1, min(max_k + _SPARE_CLASSES, len(sample) // 3))
-    filled = fill_roughly(sample)
-    mixture = DirectionMixture(sample.grid, most, sample.device)
-    begin_learned(mixture, sample, filled, guess_members(filled, most, 1, random))
-    improve(mixture, sample, settings, 10)
+    """Each k from 1 up, and the memberships [N, K] of the best."""
+    most = max(1, min(max_k, len(sample) // 3))
     candidates: list[Candidate] = []
-    for k in bar(range(most, 0, -1), "choice of k", unit="k", show=settings.progress):
-        log_likelihood = improve(mixture, sample, settings, 8 if k <= max_k else 3)
-        if k <= max_k:
+    with Progress("choice of k", most, unit="k", show=settings.progress) as progress:
+        for mixture in merge_down(sample, fill_roughly(sample), most, settings, random):
+            assert mixture.report is not None
+            k, log_likelihood = mixture.logits.shape[1], mixture.report.log_likelihood
             candidates.insert(0, _candidate(k, log_likelihood, len(sample.grid), len(sample)))
             if best(candidates).k == k:
-                members = mixture.memberships(sample).mT[None]
-        if k > 1:
-            mixture.merge_closest()
+                members = mixture.memberships(sample)
+            progress.advance()
     return candidates, members
 
 

@@ -14,7 +14,7 @@ from latentfit.errors import InputError, check_limit
 
 MAX_POINTS = 512
 MAX_SHARED_TIMES = 128
-MIN_KNOTS, MAX_KNOTS = 12, 32
+MIN_KNOTS, MAX_KNOTS = 16, 32
 
 
 class Axis(NamedTuple):
@@ -87,7 +87,7 @@ class Grid(Points):
         sparse = len(distinct) > MAX_KNOTS and 2 * typical < len(distinct)
         if data.times.ndim == 1 and len(distinct) <= MAX_SHARED_TIMES and not sparse:
             return cls(data.times, conditions, np.array(data.replicates), names, knots=False)
-        count = int(np.clip(1.5 * typical / len(names), MIN_KNOTS, MAX_KNOTS))
+        count = int(np.clip(typical / len(names), MIN_KNOTS, MAX_KNOTS))
         knots = distinct if len(distinct) <= count else even_axis(distinct).evenly(count)
         conditions = np.arange(len(names)).repeat(len(knots))
         times = np.tile(knots, len(names))

@@ -86,22 +86,24 @@ class Kernel(nn.Module):
         return Product(self, other)
 
 
-class Sum(Kernel):
-    def __init__(self, *terms: Kernel) -> None:
+class _Pair(Kernel):
+    def __init__(self, left: Kernel, right: Kernel) -> None:
         super().__init__()
-        self.terms = nn.ModuleList(terms)
+        self.left, self.right = left, right
 
+
+class Sum(_Pair):
     def covariance(self, first: Tensor, second: Tensor, same: Tensor) -> Tensor:
-        return sum(term.covariance(first, second, same) for term in self.terms)  # type: ignore
+        return self.left.covariance(first, second, same) + self.right.covariance(
+            first, second, same
+        )
 
 
-class Product(Kernel):
-    def __init__(self, *factors: Kernel) -> None:
-        super().__init__()
-        self.factors = nn.ModuleList(factors)
-
+class Product(_Pair):
     def covariance(self, first: Tensor, second: Tensor, same: Tensor) -> Tensor:
-        return math.prod(f.covariance(first, second, same) for f in self.factors)  # type: ignore
+        return self.left.covariance(first, second, same) * self.right.covariance(
+            first, second, same
+        )
 
 
 class Noise(Kernel):

@@ -1,5 +1,6 @@
 """Exact Gaussian-process likelihoods and posteriors for given kernels. NaN is a missing value."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -30,16 +31,23 @@ def _prepare(kernel: Kernel, times: Numbers, values: Numbers, backend: Backend) 
             f"values must be [genes, times] and times [times], not {list(table.shape)} "
             f"and {list(times.shape)}"
         )
-    if table.isinf().any() or not times.isfinite().all():
-        raise InputError("times must be finite, and values finite or NaN")
+    missing = None
+    if not math.isfinite(table.detach().sum()):
+        if table.isinf().any():
+            raise InputError("values must be finite, or NaN where they are missing")
+        missing = table.isnan().numpy(force=True)
     covariances = kernel(times)
-    precisions, log_dets = invert(covariances.reshape(-1, len(times), len(times)))
-    conditions = diagonal(precisions) * diagonal(covariances).reshape(-1, len(times))
-    if not (conditions < 1e13).all():
-        raise InputError("the kernel is singular at these times; add Noise(variance) to it")
-    missing = table.isnan().numpy(force=True)
+    matrices = covariances.reshape(-1, len(times), len(times))
+    precisions, log_dets = invert(matrices)
+    if not float((matrices.detach() * precisions.detach()).max()) < 1e13:
+        raise InputError("the kernel is singular or not finite at these times; add Noise to it")
     genes = GriddedGenes(table, missing, resolve_backend(backend, table.device))
     return _Problem(genes, precisions, log_dets, covariances.shape[:-2])
+
+
+def _log_densities(genes: GriddedGenes, precisions: Tensor, log_dets: Tensor) -> Tensor:
+    constants = torch.add(-0.5 * LOG_2PI * genes.observed, log_dets[:, None], alpha=-0.5)
+    return torch.add(constants, genes.distances(precisions), alpha=-0.5)
 
 
 def log_likelihood(
@@ -47,9 +55,7 @@ def log_likelihood(
 ) -> Tensor:
     """log N(y | 0, K) of each row y of values [N, T], shaped [..., N]; differentiable."""
     genes, precisions, log_dets, shape = _prepare(kernel, times, values, backend)
-    found = genes.products(precisions[:, :0], precisions)
-    total = found.own + found.log_det + log_dets[:, None] + LOG_2PI * genes.observed
-    return -0.5 * total.reshape(*shape, -1)
+    return _log_densities(genes, precisions, log_dets).reshape(*shape, -1)
 
 
 @torch.no_grad()
@@ -89,13 +95,12 @@ def marginal_likelihood(
         raise InputError("the marginal likelihood takes two single kernels and a label a gene")
     members = torch.as_tensor(np.unique(labels)[:, None] == labels, device=prior.device).double()
     with torch.no_grad():
-        found = genes.products(precisions[:, :0], precisions)
-        apart = (found.own + found.log_det + log_dets + LOG_2PI * genes.observed).sum()
+        apart = _log_densities(genes, precisions, log_dets).sum()
         information, pulls = cluster_information(genes, precisions[0], None, members)
         # The prior may be singular, so it is never inverted.
         system = identity(len(prior), prior) + information @ prior
         explained = (pulls @ prior * torch.linalg.solve(system, pulls)).sum()
-        return -0.5 * (apart + torch.logdet(system).sum() - explained)
+        return apart + (explained - torch.logdet(system).sum()) / 2
 
 
 @torch.enable_grad()
@@ -112,6 +117,6 @@ def cluster_information(
     noises = precision.new_ones(1) if noise is None else noise.detach()
     found = genes.products(means, copies, noises.expand(len(members)))
     total = (members * (found.cross[:, 0] + found.log_det)).sum()
-    pulls, uncertainty = torch.autograd.grad(total, [means, copies])
+    pulls, uncertainty = torch.autograd.grad(total, [means, copies], materialize_grads=True)
     complete = members.sum(1)[:, None, None] * precision
     return complete - precision @ uncertainty @ precision, pulls[:, 0]

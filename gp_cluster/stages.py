@@ -4,13 +4,16 @@ Starts are prepared and raced by EM on a sample of the genes, so their cost is b
 winner is then fitted to all genes by the method asked for.
 """
 
+from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
+import torch
 from torch import Tensor
 
 from gp_cluster.genes import Genes
 from gp_cluster.mixtures.base import Mixture
+from gp_cluster.mixtures.directions import DirectionMixture
 from gp_cluster.mixtures.independent import IndependentMixture
 from gp_cluster.mixtures.shared import SharedMixture
 from gp_cluster.mixtures.smoother import Smoother
@@ -20,9 +23,9 @@ from latentfit.restarts import race
 from latentfit.settings import Settings
 
 SAMPLE, SAMPLE_ON_KNOTS = 4000, 1000
-TOLERANCE_A_GENE = 1e-4
 
 _PILOT_ITERATIONS, _RACE_ITERATIONS = 10, 40
+_SPARE_CLASSES = 6
 _SMOOTHER_CLASSES, _SMOOTHER_STARTS = 6, 6
 
 
@@ -30,8 +33,13 @@ def sample_of(genes: Genes, random: np.random.Generator, k: int = 1) -> Genes:
     return genes.sample(max(SAMPLE_ON_KNOTS if genes.grid.knots else SAMPLE, 50 * k), random)
 
 
+def tolerance(genes: Genes) -> float:
+    """The gain, in nats, that is not worth waiting for. On knots EM's last gains come slowly."""
+    return (2e-3 if genes.grid.knots else 1e-4) * len(genes)
+
+
 def _preparatory(settings: Settings, genes: Genes, iterations: int) -> Settings:
-    tol = TOLERANCE_A_GENE * len(genes)
+    tol = tolerance(genes)
     return replace(settings, method="em", batch_size=None, max_iter=iterations, tol=tol)
 
 
@@ -48,18 +56,45 @@ def _keep_winner(mixture: Mixture, genes: Genes, settings: Settings) -> None:
         )
 
 
+def merge_down(
+    sample: Genes, filled: Tensor, k: int, settings: Settings, random: np.random.Generator
+) -> Iterator[DirectionMixture]:
+    """One mixture, fitted with k classes, then with k - 1, and so on down to 1.
+
+    It starts with too many, so that no cluster is overlooked, and merges them pair by pair.
+    """
+    most = max(k, min(k + _SPARE_CLASSES, len(sample) // 3))
+    mixture = DirectionMixture(sample.grid, most, sample.device)
+    begin_learned(mixture, sample, filled, guess_members(filled, most, 1, random))
+    mixture.shrink_towards_kernel(filled)
+    improve(mixture, sample, settings, 8)
+    for classes in range(most, 0, -1):
+        improve(mixture, sample, settings, 8 if classes <= k else 3)
+        if classes <= k:
+            yield mixture
+        if classes > 1:
+            mixture.merge_closest()
+
+
 def start_shared(
     sample: Genes,
     k: int,
     restarts: int,
     settings: Settings,
     random: np.random.Generator,
-    members: Tensor | None = None,
+    merged: Tensor | None = None,
 ) -> SharedMixture:
-    """The best start for standardised genes: of k-means clusterings, or from `members`."""
-    filled = fill_roughly(sample)
-    if members is None:
-        members = guess_members(filled, k, restarts if k > 1 else 1, random)
+    """The best of several starts for standardised genes.
+
+    Most are from k-means. One is from `merge_down`, whose memberships [N, K] may be given.
+    """
+    filled, restarts = fill_roughly(sample), restarts if k > 1 else 1
+    if merged is None and restarts > 1:
+        merged = next(merge_down(sample, filled, k, settings, random)).memberships(sample)
+    guesses = [] if merged is None else [merged.mT[None]]
+    if restarts > len(guesses):
+        guesses.append(guess_members(filled, k, restarts - len(guesses), random))
+    members = torch.cat(guesses)
     mixture = SharedMixture(sample.grid, len(members), k, sample.device)
     begin_learned(mixture, sample, filled, members)
     improve(mixture, sample, settings, _PILOT_ITERATIONS)

@@ -1,5 +1,7 @@
 """Starting points for the mixtures, from a first guess at the genes' classes."""
 
+import math
+
 import numpy as np
 import torch
 from torch import Tensor
@@ -7,10 +9,10 @@ from torch import Tensor
 from gp_cluster.genes import Batch, Genes
 from gp_cluster.grid import even_axis
 from gp_cluster.kernels import matern
-from gp_cluster.kmeans import class_means, kmeans
 from gp_cluster.mixtures.independent import IndependentMixture
 from gp_cluster.mixtures.learned import LearnedMixture
 from gp_cluster.ops.linalg import identity, inverse_root, invert
+from latentfit.kmeans import kmeans
 
 _NOISE_SHARE = 0.4
 
@@ -39,6 +41,21 @@ def _shapes(filled: Tensor) -> Tensor:
     return centred / centred.std(1, keepdim=True).clamp(min=1e-9)
 
 
+def _tightest(
+    points: Tensor, k: int, starts: int, random: np.random.Generator, tries: int = 1
+) -> Tensor:
+    """Memberships [R, K, N] of points [N, D]: the R best of R · `tries` runs of k-means."""
+    equal, trials = np.ones((starts * tries, len(points))), 2 + int(math.log(k))
+    found = kmeans(points.numpy(force=True), k, equal, random, rounds=9, trials=trials)
+    labels = found.labels[np.argsort(found.errors, kind="stable")[:starts]]
+    return torch.as_tensor(labels[:, None] == np.arange(k)[:, None], device=points.device).double()
+
+
+def _class_means(members: Tensor, points: Tensor) -> Tensor:
+    """[R, K, D]; zero for an empty class."""
+    return members @ points / members.sum(-1, keepdim=True).clamp(min=1e-9)
+
+
 def guess_members(filled: Tensor, k: int, starts: int, random: np.random.Generator) -> Tensor:
     """Memberships [R, K, N] by k-means on the genes' shapes.
 
@@ -46,16 +63,16 @@ def guess_members(filled: Tensor, k: int, starts: int, random: np.random.Generat
     deviations' and not the clusters'.
     """
     shapes, damped = _shapes(filled), starts // 3
-    guesses = [kmeans(shapes, k, starts - damped, random, tries=2)]
+    guesses = [_tightest(shapes, k, starts - damped, random, tries=2)]
     if damped:
         root = inverse_root(shapes.mT @ shapes / len(shapes) + identity(shapes.shape[1], shapes))
-        guesses.append(kmeans(shapes @ root, k, damped, random))
+        guesses.append(_tightest(shapes @ root, k, damped, random))
     return torch.cat(guesses)
 
 
 def begin_learned(mixture: LearnedMixture, genes: Genes, filled: Tensor, members: Tensor) -> None:
     """Start from memberships [R, K, N], with a guessed covariance of the residuals' size."""
-    means = class_means(members, filled)
+    means = _class_means(members, filled)
     residuals = filled - members[0].mT @ means[0]
     variance = residuals.var(1).median() + 1e-3
     covariance = variance * _guessed_covariance(genes) + residuals.mean(1).square().median()
@@ -83,4 +100,4 @@ def begin_independent(
     (estimates,) = genes.map(estimate, probe.load)
     starts, classes = mixture.logits.shape
     spread = estimates.std(0, correction=0).clamp(min=0.5)
-    mixture.assume(class_means(kmeans(estimates / spread, classes, starts, random), estimates))
+    mixture.assume(_class_means(_tightest(estimates / spread, classes, starts, random), estimates))

@@ -41,6 +41,8 @@ def describe_fit(clustering: Clustering) -> list[str]:
     choice = f"chosen by BIC from 1 to {tried[-1].k}" if tried else "as given"
     if len(tried) == clustering.k > 1:
         choice += "; it is the largest tried, so a larger --max-k may find more"
+    elif tried and clustering.k == 1:
+        choice += "; the genes form no distinct groups, but -k N will still divide them"
     return [
         f"model: {clustering.model}, k = {clustering.k} ({choice})",
         *(f"kernel of {role}: {kernel}" for role, kernel in clustering.kernels.items()),

@@ -25,11 +25,11 @@ from gp_cluster.preprocessing import (
     rescale,
 )
 from gp_cluster.stages import (
-    TOLERANCE_A_GENE,
     fit_smoother,
     sample_of,
     start_independent,
     start_shared,
+    tolerance,
 )
 from latentfit.devices import Device, resolve_device
 from latentfit.errors import InputError, check_choice, check_limit
@@ -73,7 +73,7 @@ def fit(
     _check_enough(len(usable), k)
     scaling = Transform.choose(placed, transform)
     genes = scaling.apply(placed.take(usable))
-    settings = replace(Settings(tol=TOLERANCE_A_GENE * len(genes)), **options)
+    settings = replace(Settings(tol=tolerance(genes)), **options)
     random = np.random.default_rng(settings.seed)
 
     levels, scales = levels_and_scales(genes)

@@ -7,11 +7,13 @@ model says so, and leaves each gene's scale free.
 import torch
 from torch import Tensor
 
+from gp_cluster.evidence import choose_kernel
 from gp_cluster.grid import Grid
 from gp_cluster.mixtures.learned import LearnedMixture
 from gp_cluster.ops.linalg import LOG_2PI, Products
 
 _AMPLITUDE_VARIANCE = 0.3**2
+_MOST_STRENGTH = 300
 
 
 class DirectionMixture(LearnedMixture):
@@ -37,6 +39,18 @@ class DirectionMixture(LearnedMixture):
             freedom * ((peak / own).log() - 2 - LOG_2PI)
             + (peak - found.centre / widening - spread.log() + LOG_2PI)
         )
+
+    def shrink_towards_kernel(self, filled: Tensor) -> None:
+        """Make the target a kernel fitted to the genes [N, P] as one group.
+
+        With few genes, a free covariance would explain away the clusters themselves.
+        """
+        centred = (filled - filled.mean(0)) @ self.basis.mT
+        scatter = (centred.mT @ centred + self.target) / (len(filled) + 1)
+        kernel = choose_kernel(self.grid, "deviations", self.basis, scatter)
+        matrix = self.basis @ kernel.matrix(filled.device) @ self.basis.mT
+        self.target = matrix * self.target.trace() / matrix.trace()
+        self.strength.fill_(min(len(self.basis) ** 2, _MOST_STRENGTH))
 
     def merge_closest(self) -> None:
         """Join the two classes whose union costs least, by Ward's rule."""

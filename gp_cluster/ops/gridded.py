@@ -5,7 +5,7 @@ precision Q - Q[:, M] Q[M, M]⁻¹ Q[M, :]. So complete data costs matrix produc
 of gaps one Cholesky factor of its own small size.
 """
 
-from functools import cached_property
+from functools import partial
 
 import numpy as np
 import torch
@@ -17,36 +17,52 @@ from latentfit.settings import Backend
 
 
 class GriddedGenes:
-    """values: [N, P], with anything where `missing`. Any noise is part of the covariance."""
+    """values: [N, P], with anything where `missing`. Any noise is part of the covariance.
 
-    def __init__(self, values: Tensor, missing: np.ndarray, backend: Backend) -> None:
-        device = values.device
-        absent = torch.as_tensor(missing, device=device)
-        self.values = values.masked_fill(absent, 0.0).contiguous()
-        self.observed = (~absent).sum(1).to(values.dtype)
+    `observed` counts each gene's values: [N], or [1] where none is missing.
+    """
+
+    def __init__(self, values: Tensor, missing: np.ndarray | None, backend: Backend) -> None:
+        self.values, self.patterns = values.contiguous(), None
+        self.observed = values.new_full([1], values.shape[1])
+        self._fused = backend == "numba" and not values.requires_grad
+        if missing is None or not missing.any():
+            return
+        on_device = partial(torch.as_tensor, device=values.device)
+        self.values = self.values.masked_fill(on_device(missing), 0.0)
         self.patterns = patterns = find_patterns(missing)
-        self.backend = backend
-        self._pattern = torch.as_tensor(patterns.of_gene, device=device)
-        self._holes = torch.as_tensor(patterns.holes, device=device)
-        is_hole = np.arange(patterns.holes.shape[1]) < patterns.counts[:, None]
-        self._is_hole = torch.as_tensor(is_hole, device=device)
+        self.observed = self.observed - on_device(patterns.counts[patterns.of_gene])
+        self._pattern, self._holes = on_device(patterns.of_gene), on_device(patterns.holes)
+        self._is_hole = on_device(np.arange(patterns.holes.shape[1]) < patterns.counts[:, None])
 
     def products(self, means: Tensor, precisions: Tensor, noise: Tensor | None = None) -> Products:
         """Differentiable, for means [G, J, P] and symmetric precisions [G, P, P]."""
         pulls = means @ precisions
-        own = self._quadratic_forms(precisions)
         cross, centre = pulls @ self.values.mT, (pulls * means).sum(-1, keepdim=True)
-        if not self._holes.numel():
+        own, gaps = self._terms(pulls, precisions)
+        if gaps is None:
             return Products(own, cross, centre, own.new_zeros(len(own), 1))
-        if self.backend == "numba" and not self.values.requires_grad:
-            from gp_cluster.ops.cpu import eliminate_gaps
-
-            gaps = eliminate_gaps(self.values, self.patterns, pulls, precisions)
-        else:
-            gene_pulls = self._at_gene_holes(self.values @ precisions)
-            blocks = self._blocks(precisions)
-            gaps = eliminate(blocks, self._pattern, gene_pulls, self._at_holes(pulls))
         return Products(own - gaps.own, cross - gaps.cross, centre - gaps.centre, gaps.log_det)
+
+    def distances(self, precisions: Tensor) -> Tensor:
+        """`own + log_det` of `products`, [G, N], which is all that a mean of zero needs."""
+        own, gaps = self._terms(precisions.detach()[:, :0], precisions)
+        return own if gaps is None else own - gaps.own + gaps.log_det
+
+    def _terms(self, pulls: Tensor, precisions: Tensor) -> tuple[Tensor, Products | None]:
+        """yᵀ Q y with the gaps at zero, and what the gaps take from each product."""
+        if self._fused:
+            from gp_cluster.ops.cpu_forms import quadratic_forms
+            from gp_cluster.ops.cpu_gaps import eliminate_gaps
+
+            gaps = self.patterns and eliminate_gaps(self.values, self.patterns, pulls, precisions)
+            return quadratic_forms(self.values, precisions), gaps
+        gene_pulls = self.values @ precisions
+        own = (gene_pulls * self.values).sum(-1)
+        if self.patterns is None:
+            return own, None
+        blocks, gene_pulls = self._blocks(precisions), self._at_gene_holes(gene_pulls)
+        return own, eliminate(blocks, self._pattern, gene_pulls, self._at_holes(pulls))
 
     def project(
         self, means: Tensor, precisions: Tensor, noise: Tensor | None, rows: Tensor
@@ -54,6 +70,8 @@ class GriddedGenes:
         """Posterior means and variances [G, N, T] of `rows` [G, T, P] times (x - mean), where x
         is a gene's complete vector and `means` is [G, P]."""
         residuals = self.values - means[:, None]
+        if self.patterns is None:
+            return residuals @ rows.mT, torch.zeros_like(rows.mT[:, :1])
         roots = inverse_root(self._blocks(precisions))
         pulls = self._at_gene_holes(residuals @ precisions)
         shifts = (for_genes(roots @ roots.mT, self._pattern) * pulls[..., None]).sum(-2)
@@ -61,16 +79,6 @@ class GriddedGenes:
         variances = (roots.mT @ self._at_holes(rows)).square().sum(-2)
         completed = residuals.scatter_add(2, holes, -shifts)
         return completed @ rows.mT, for_genes(variances, self._pattern)
-
-    def _quadratic_forms(self, precisions: Tensor) -> Tensor:
-        if 2 * len(precisions) < self.values.shape[1]:
-            return ((self.values @ precisions) * self.values).sum(-1)
-        return precisions.flatten(1) @ self._outer_products.mT
-
-    @cached_property
-    def _outer_products(self) -> Tensor:
-        """[N, P²], with which many precisions cost a single matrix product."""
-        return (self.values[:, :, None] * self.values[:, None]).flatten(1)
 
     def _blocks(self, precisions: Tensor) -> Tensor:
         """Q[M, M] for each pattern, padded with the identity: [G, U, M, M]."""

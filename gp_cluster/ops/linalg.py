@@ -1,7 +1,7 @@
 """Batched linear algebra that never waits for the device."""
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
@@ -35,13 +35,28 @@ def inverse_root(matrices: Tensor) -> Tensor:
     factor, failed = torch.linalg.cholesky_ex(matrices)
     unit = identity(matrices.shape[-1], matrices)
     root = torch.linalg.solve_triangular(factor.mT, unit, upper=True)
-    return root + torch.where(failed > 0, math.nan, 0.0)[..., None, None]
+    return root.masked_fill(failed.bool()[..., None, None], math.nan)
+
+
+class _Inverse(torch.autograd.Function):
+    """Its own derivative is two products, where autograd's goes back through the factor."""
+
+    @staticmethod
+    def forward(ctx: Any, matrices: Tensor) -> tuple[Tensor, Tensor]:
+        root = inverse_root(matrices)
+        inverse = root @ root.mT
+        ctx.save_for_backward(inverse)
+        return inverse, -2 * diagonal(root).log().sum(-1)
+
+    @staticmethod
+    def backward(ctx: Any, of_inverse: Tensor, of_log_det: Tensor) -> Tensor:
+        (inverse,) = ctx.saved_tensors
+        return of_log_det[..., None, None] * inverse - inverse @ of_inverse @ inverse
 
 
 def invert(matrices: Tensor) -> tuple[Tensor, Tensor]:
     """The inverses of positive definite matrices, and the matrices' own log-determinants."""
-    root = inverse_root(matrices)
-    return root @ root.mT, -2 * diagonal(root).log().sum(-1)
+    return _Inverse.apply(matrices)
 
 
 def eliminate(blocks: Tensor, pattern: Tensor, gene_pulls: Tensor, mean_pulls: Tensor) -> Products:

@@ -116,10 +116,8 @@ def _plain_times(labels: list[str]) -> list[_Found | None]:
 
     for unlikely in (lambda place: len(values(place)) == 1, is_counter, is_in_a_name):
         places = [place for place in places if not unlikely(place)] or places
-    if (
-        len(places) != 1
-        or (labels[0][numbers[0][places[0]].end() :][:2].isalpha()
-        and (is_in_a_name(places[0])))
+    if len(places) != 1 or (
+        labels[0][numbers[0][places[0]].end() :][:2].isalpha() and (is_in_a_name(places[0]))
     ):
         return [None] * len(labels)
     chosen = [found[places[0]] for found in numbers]
