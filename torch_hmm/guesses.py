@@ -1,19 +1,14 @@
-"""Starting points, as rough guesses at which state produced which step.
-
-Clustered guesses group the steps by value. Sticky ones group them by their surroundings, over
-windows of many widths, which finds long regimes whose single steps look alike. Random ones stop
-k-means at its seeds and draw the transitions, which reaches optima that clusters miss.
-"""
+"""Starting points, as rough guesses at which state produced which step."""
 
 from typing import NamedTuple
 
 import numpy as np
 
-from torch_hmm.clustering import cluster, standardise
+from latentfit.kmeans import kmeans
+from torch_hmm.clustering import standardise
 from torch_hmm.emissions.base import Emissions
 from torch_hmm.sequences import Sequences
 
-_KINDS = ("clustered", "sticky", "random", "random")
 _MOST_FEATURES = 32
 _DOUBT = 0.02
 
@@ -30,38 +25,90 @@ def guess(
     emissions: Emissions, data: Sequences, count: int, in_order: bool, random: np.random.Generator
 ) -> Guesses:
     """`count` varied guesses. `in_order` says that each sequence visits the states in turn."""
-    n_states, n_steps = emissions.n_states, data.n_steps
+    n_states, longest = emissions.n_states, int(np.diff(data.bounds).max())
     steps = _sample(data, max(500, 20 * n_states), random)
-    kinds = np.resize(_KINDS, count)
-    sticky, drawn = kinds == "sticky", kinds == "random"
-    widest = max(2.0, min(n_steps / (8 * n_states), np.diff(data.bounds).max() / 4))
-    widths = np.where(sticky, np.round(widest ** _spaced(sticky, random)), 0).astype(np.int64)
-
     features = standardise(emissions.features(data.rows))
     if features.shape[1] > _MOST_FEATURES:
         features = features @ random.normal(size=(features.shape[1], _MOST_FEATURES))
     labels = np.empty((count, len(steps)), np.int64)
-    for chosen, points, rounds in (
-        (~sticky & ~drawn, features[steps], 4),
-        (sticky, _surroundings(features, steps, widths[sticky]), 4),
-        (drawn, features[steps], 0),
-    ):
-        equal = np.ones((chosen.sum(), len(steps)))
-        labels[chosen] = cluster(points, n_states, random, equal, rounds)
+    transitions = np.empty((count, n_states, n_states))
+    for kind in dict.fromkeys(_KINDS[:count]):
+        chosen = np.resize([other is kind for other in _KINDS], count)
+        labels[chosen], transitions[chosen] = kind(_Task(features, steps, int(chosen.sum()), n_states, longest, random))
     if in_order:
         labels[::2] = _segments(data, steps, len(labels[::2]), n_states, random)
         labels[1::2] = _by_arrival(labels[1::2], _progress(data, steps), n_states)
-
-    weights = (
-        np.eye(n_states)[labels.T]
-        + _DOUBT * random.random((len(steps), count, n_states)) / n_states
-    )
+    doubt = _DOUBT * random.random((len(steps), count, n_states)) / n_states
+    weights = np.eye(n_states)[labels.T] + doubt
     if data.labels is not None:
         _follow_labels(weights, data.labels.cpu().numpy(), steps)
-    stay = np.where(sticky, 1 - 1 / (4 * widths + 2), random.uniform(0, 0.9, count))[:, None, None]
-    moves = random.dirichlet(np.ones(n_states), (count, n_states))
-    moves[~drawn] = 1 / n_states
-    return Guesses(steps, weights, stay * np.eye(n_states) + (1 - stay) * moves)
+    return Guesses(steps, weights, transitions)
+
+
+class _Task(NamedTuple):
+    """Make R = `runs` guesses: labels [R, n] for the `steps`, and transitions [R, K, K]."""
+
+    features: np.ndarray
+    steps: np.ndarray
+    runs: int
+    n_states: int
+    longest: int
+    random: np.random.Generator
+
+    def cluster(self, points: np.ndarray, rounds: int = 4) -> np.ndarray:
+        equal = np.ones((self.runs, len(self.steps)))
+        return kmeans(points, self.n_states, equal, self.random, rounds=rounds).labels
+
+    def spans(self, shortest: float, longest: float) -> np.ndarray:
+        """Lengths [R] spread evenly on a log scale, the longest first."""
+        shares = 1 - (np.arange(self.runs) + self.random.random(self.runs)) / self.runs
+        return np.round(shortest * max(longest / shortest, 1) ** shares).astype(np.int64)
+
+    def staying(self, chances: np.ndarray, moves: np.ndarray | None = None) -> np.ndarray:
+        stay = chances[:, None, None]
+        return stay * np.eye(self.n_states) + (1 - stay) * (1 / self.n_states if moves is None else moves)
+
+
+def _clustered(task: _Task) -> tuple[np.ndarray, np.ndarray]:
+    """Steps grouped by value."""
+    stay = task.random.uniform(0, 0.9, task.runs)
+    return task.cluster(task.features[task.steps]), task.staying(stay)
+
+
+def _sticky(task: _Task) -> tuple[np.ndarray, np.ndarray]:
+    """Steps grouped by their surroundings, which finds long regimes whose steps look alike."""
+    features, steps = task.features, task.steps
+    reach = task.spans(1, min(len(features) / (8 * task.n_states), task.longest / 4))[:, None]
+    sums = np.zeros((len(features) + 1, 2 * features.shape[1]))
+    np.cumsum(np.concatenate([features, 2 * np.abs(features)], 1), 0, out=sums[1:])
+    first, last = np.maximum(steps - reach, 0), np.minimum(steps + reach + 1, len(features))
+    levels_and_sizes = (sums[last] - sums[first]) / (last - first)[:, :, None]
+    return task.cluster(levels_and_sizes), task.staying(1 - 1 / (4 * reach[:, 0] + 2))
+
+
+def _random(task: _Task) -> tuple[np.ndarray, np.ndarray]:
+    """Steps grouped around random ones, with random transitions."""
+    moves = task.random.dirichlet(np.ones(task.n_states), (task.runs, task.n_states))
+    stay = task.random.uniform(0, 0.9, task.runs)
+    return task.cluster(task.features[task.steps], rounds=0), task.staying(stay, moves)
+
+
+def _episode(task: _Task) -> tuple[np.ndarray, np.ndarray]:
+    """One state owns one stretch of time, which finds a regime that comes only once."""
+    n_steps, last = len(task.features), task.n_states - 1
+    if not last:
+        return _clustered(task)
+    labels = task._replace(n_states=last).cluster(task.features[task.steps])
+    lengths = task.spans(task.longest / 16, task.longest / 3) + 1
+    middles = (task.random.permutation(task.runs) + task.random.random(task.runs)) / task.runs
+    labels[abs(task.steps - n_steps * middles[:, None]) <= lengths[:, None] / 2] = last
+    moves = task.staying(np.full(task.runs, 0.8))
+    moves[:, :last, last], moves[:, last] = 1 / n_steps, 1 / (lengths[:, None] * task.n_states)
+    moves[:, last, last] = 1
+    return labels, moves
+
+
+_KINDS = (_clustered, _sticky, _episode, _random, _episode, _sticky)
 
 
 def _sample(data: Sequences, size: int, random: np.random.Generator) -> np.ndarray:
@@ -71,20 +118,6 @@ def _sample(data: Sequences, size: int, random: np.random.Generator) -> np.ndarr
         pools.append(np.flatnonzero(data.labels.cpu().numpy() >= 0))
     chosen = [random.choice(pool, min(size, len(pool)), replace=False) for pool in pools]
     return np.unique(np.concatenate(chosen))
-
-
-def _spaced(chosen: np.ndarray, random: np.random.Generator) -> np.ndarray:
-    """For the chosen starts, one random number from each equal part of the range from 1 to 0."""
-    return 1 - (chosen.cumsum() - random.random(len(chosen))).clip(0) / max(chosen.sum(), 1)
-
-
-def _surroundings(features: np.ndarray, steps: np.ndarray, widths: np.ndarray) -> np.ndarray:
-    """The level and the size of each feature within each width of each step, [R, n, 2F]."""
-    sums = np.zeros((len(features) + 1, 2 * features.shape[1]))
-    np.cumsum(np.concatenate([features, 2 * np.abs(features)], 1), 0, out=sums[1:])
-    first = np.maximum(steps - widths[:, None], 0)
-    last = np.minimum(steps + widths[:, None] + 1, len(features))
-    return (sums[last] - sums[first]) / (last - first)[:, :, None]
 
 
 def _progress(data: Sequences, steps: np.ndarray) -> np.ndarray:

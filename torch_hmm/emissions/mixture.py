@@ -7,7 +7,8 @@ import torch
 from torch import Tensor
 
 from latentfit.errors import InputError
-from torch_hmm.clustering import cluster, standardise
+from latentfit.kmeans import kmeans
+from torch_hmm.clustering import standardise
 from torch_hmm.emissions.base import Emissions, Sums
 from torch_hmm.emissions.categorical import draw_columns
 from torch_hmm.emissions.gaussian import Gaussian
@@ -108,7 +109,7 @@ class GaussianMixture(Emissions):
     def initialise(self, rows: Rows, weights: Tensor, random: np.random.Generator) -> None:
         """Split each state's rows among its components by k-means."""
         points = standardise(self.features(rows))
-        labels = cluster(points, self.n_components, random, weights.T.double().cpu().numpy())
+        labels = kmeans(points, self.n_components, weights.T.double().cpu().numpy(), random).labels
         chosen = torch.from_numpy(np.eye(self.n_components)[labels.T] + 0.01).to(weights)
         self.components.initialise(rows, (chosen * weights[:, :, None]).flatten(1), random)
 
