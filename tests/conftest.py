@@ -23,7 +23,7 @@ def data():
     return Path(os.environ["LATENTFIT_DATA"]).resolve()
 
 
-@pytest.fixture(scope="session", params=["cpu", "cuda"])
+@pytest.fixture(scope="session", params=["cpu", pytest.param("cuda", marks=pytest.mark.cuda)])
 def device(request):
     if request.param == "cpu":
         return torch.device("cpu")

@@ -2,6 +2,9 @@ import csv
 import errno
 import json
 import os
+import signal
+import subprocess
+import sys
 
 import pytest
 import safetensors.torch
@@ -70,6 +73,20 @@ def test_a_full_disk_leaves_the_earlier_file(saved, monkeypatch):
         modelfile.save(saved, "toy", {}, {})
     assert load(saved) == whole
     assert list(saved.parent.iterdir()) == [saved]
+
+
+def test_a_kill_during_a_write_leaves_the_earlier_file(saved):
+    program = """
+import os, signal, sys
+from latentfit.output import atomic_write
+with atomic_write(sys.argv[1]) as file:
+    file.write(b"half")
+    file.flush()
+    os.kill(os.getpid(), signal.SIGKILL)
+"""
+    whole = load(saved)
+    assert subprocess.run([sys.executable, "-c", program, saved]).returncode == -signal.SIGKILL
+    assert load(saved) == whole
 
 
 def test_a_write_keeps_links_and_permissions(tmp_path):
