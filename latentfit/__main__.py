@@ -1,5 +1,18 @@
-"""`python -m latentfit`, which is how torchrun starts the command."""
+"""The process behind `latentfit` and `python -m latentfit`."""
 
-from latentfit.main import main
+import atexit
+import gc
 
-main()
+
+def run() -> None:
+    # Searching PyTorch's objects for cycles, on import and again on exit, is a quarter of the
+    # time of a short command.
+    gc.set_threshold(20_000)
+    atexit.register(gc.freeze)
+    from latentfit.main import main
+
+    main()
+
+
+if __name__ == "__main__":
+    run()
