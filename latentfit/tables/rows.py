@@ -38,8 +38,6 @@ def read_rows(content: bytes, source: str, sheet: str | None) -> Rows:
 
 def _find_delimiter(text: str) -> str | None:
     """None for a single column."""
-    from clevercsv import Detector
-
     lines = (line for line in text.split("\n", 1000)[:1000] if line.strip())
     sample = [line.strip(" ") for line in lines if not line.startswith(COMMENT_MARKS)][:40]
     if len(sample) > 1 and all(map(_DECIMAL_COMMA.fullmatch, sample[1:])) and "," not in sample[0]:
@@ -53,6 +51,8 @@ def _find_delimiter(text: str) -> str | None:
         common.remove(" ")
     if len(common) <= 1:
         return common[0] if common else None
+    from clevercsv import Detector
+
     dialect = Detector().detect("\n".join(sample), delimiters=common)
     return dialect.delimiter if dialect and dialect.delimiter else common[0]
 
