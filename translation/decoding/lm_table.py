@@ -74,6 +74,6 @@ def advance(slots: np.ndarray, states: np.ndarray, state: int, word: int) -> tup
         while slots[place]["key"] != key and slots[place]["key"] != _EMPTY:
             place += 1
         if slots[place]["key"] == key or state == ROOT:
-            return log_prob + slots[place]["log_prob"], int(slots[place]["state"])
+            return log_prob + slots[place]["log_prob"], np.int64(slots[place]["state"])
         log_prob += states[state]["backoff"]
-        state = int(states[state]["shorter"])
+        state = np.int64(states[state]["shorter"])
