@@ -1,7 +1,7 @@
 """The hot ops of alignment. They take tensors and a `Layout`, and know nothing of models.
 
 `tensor` implements every op on any device, and is the oracle for the fused kernels of `cpu`
-(Numba) and `gpu` (Triton).
+(Numba) and `cuda` (Triton).
 """
 
 from translation.ops.dispatch import (

@@ -72,9 +72,9 @@ def expected_counts(
         return estep.expected_counts(layout, scores, table_counts, weights)
     # Atomic additions come in no fixed order, whereas PyTorch's scatter-add can.
     if backend == "triton" and not torch.are_deterministic_algorithms_enabled():
-        from translation.ops.gpu import estep as gpu_estep
+        from translation.ops.cuda import estep as cuda_estep
 
-        return gpu_estep.expected_counts(layout, scores, table_counts, weights)
+        return cuda_estep.expected_counts(layout, scores, table_counts, weights)
     counts = Counts.zeros(len(layout), scores)
     for bucket in layout.buckets:
         tensor_estep.add_counts(bucket, scores, weights, table_counts, counts, backend)

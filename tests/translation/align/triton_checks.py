@@ -17,7 +17,7 @@ from tests.translation.align.cases import (
     assert_same,
     random_scores,
 )
-from translation.ops.gpu import estep
+from translation.ops.cuda import estep
 from translation.ops.tensor.jumps import Chain
 
 SHARED_BYTES = {80: 163 * 1024, 90: 227 * 1024}

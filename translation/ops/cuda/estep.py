@@ -6,7 +6,7 @@ import torch
 import triton
 from torch import Tensor
 
-from translation.ops.gpu import kernels
+from translation.ops.cuda import kernels
 from translation.ops.layout import Bucket, Layout
 from translation.ops.scores import Counts, Diagonal, Grid, Jumps, Scores
 from translation.ops.tensor.estep import add_counts
