@@ -15,7 +15,7 @@ from latentfit.model import Batch, LatentModel
 from latentfit.progress import Progress
 from latentfit.report import Report, Step, Stop
 from latentfit.settings import Settings
-from latentfit.solvers import Solver, make_solver
+from latentfit.solvers import MakeSolver, Solver, make_solver
 
 
 def run(
@@ -25,20 +25,21 @@ def run(
     *,
     after: Sequence[Step] = (),
     description: str = "fit",
+    solver: MakeSolver = make_solver,
 ) -> Report:
     """Fit `model` in place from its own parameters, and set and return its report.
 
     `after` is the history of an earlier run that this one continues; it counts towards
-    `max_iter`. Raises `FitError` where the objective is not finite.
+    `max_iter`. `solver` builds what takes the steps. Raises `FitError` where the objective is
+    not finite.
     """
     if not len(batches.dataset):
         raise InputError("there is no data to fit")
     with interruption, torch.no_grad():
         if batches.ranks > 1:
             _agree_with_other_ranks(model, batches)
-        solver = make_solver(model, batches, settings)
         with Progress(description, settings.max_iter, show=settings.progress) as progress:
-            report = _iterate(solver, list(after), progress)
+            report = _iterate(solver(model, batches, settings), list(after), progress)
     if settings.method == "gradient":
         model.zero_grad()
     model.report = report

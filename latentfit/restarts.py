@@ -14,6 +14,7 @@ from latentfit.model import LatentModel
 from latentfit.progress import bar
 from latentfit.report import Report
 from latentfit.settings import Settings
+from latentfit.solvers import MakeSolver, make_solver
 
 Model = TypeVar("Model", bound=LatentModel[Any])
 
@@ -26,6 +27,7 @@ def race(
     first_round: int = 10,
     survival: float = 0.5,
     finalists: int = 1,
+    solver: MakeSolver = make_solver,
 ) -> Model:
     """The model whose start reaches the highest objective, holding that start alone.
 
@@ -39,7 +41,7 @@ def race(
     limit = min(first_round, settings.max_iter)
     with interruption:
         while True:
-            field = _run_round(field, batches, replace(settings, max_iter=limit))
+            field = _run_round(field, batches, replace(settings, max_iter=limit), solver)
             if limit == settings.max_iter or interruption.pending:
                 return _keep_best(field, 1)[0]
             starts = sum(len(_report(model).objectives) for model in field)
@@ -54,7 +56,9 @@ def _report(model: LatentModel[Any]) -> Report:
     return model.report
 
 
-def _run_round(field: list[Model], batches: Batches[Any], settings: Settings) -> list[Model]:
+def _run_round(
+    field: list[Model], batches: Batches[Any], settings: Settings, solver: MakeSolver
+) -> list[Model]:
     """Take each model to `max_iter` iterations in all, and return those still standing."""
     standing: list[Model] = []
     failures: list[FitError] = []
@@ -64,7 +68,13 @@ def _run_round(field: list[Model], batches: Batches[Any], settings: Settings) ->
             continue
         try:
             if earlier is None or not earlier.converged:
-                run(model, batches, settings, after=earlier.history if earlier else ())
+                run(
+                    model,
+                    batches,
+                    settings,
+                    after=earlier.history if earlier else (),
+                    solver=solver,
+                )
             standing.append(model)
         except FitError as failure:
             failures.append(failure)

@@ -1,7 +1,7 @@
 """EM, L-BFGS and Adam. A solver measures the model and takes one step; the loop does the rest."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any, Generic, NamedTuple
 
 import numpy as np
@@ -221,6 +221,9 @@ class Adam(_Gradient[Batch]):
     def load_state_dict(self, state: dict[str, Any]) -> None:
         super().load_state_dict(state)
         self._previous, self._best = state["previous"], state["best"]
+
+
+MakeSolver = Callable[[Any, Batches[Any], Settings], Solver[Any]]
 
 
 def make_solver(
