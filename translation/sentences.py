@@ -9,22 +9,18 @@ import numpy as np
 from numpy.typing import NDArray
 
 from latentfit.errors import InputError
+from translation.tokens import Tokens, number_tokens
 from translation.vocabulary import Vocabulary
 
 Text = Iterable[str] | Iterable[Sequence[str]]
 
-_BLOCK = 20_000  # sentences whose tokens exist as strings at one time
-_BREAK = "\0\n"
-_GAP_ID, _BREAK_ID = -1, -2
+_BLOCK = 20_000  # sentences that are split at one time
+_LINE_END = b"\xff"  # UTF-8 never has this byte
 
 
 def split_tokens(line: str) -> list[str]:
     """Split at spaces and tabs alone, so a no-break space or U+2028 stays inside its token."""
-    return [token for token in _pieces(line) if token]
-
-
-def _pieces(text: str) -> list[str]:
-    return text.replace("\t", " ").split(" ")
+    return [token for token in line.replace("\t", " ").split(" ") if token]
 
 
 def offsets_of(lengths: NDArray[np.integer]) -> NDArray[np.int64]:
@@ -53,22 +49,20 @@ class Sentences:
         if isinstance(text, str):
             raise InputError("expected a list of sentences, not one string")
         numbers: defaultdict[str, int] = defaultdict(count().__next__)
-        numbers.update({"": _GAP_ID, _BREAK: _BREAK_ID})
-        blocks = [np.array([_BREAK_ID], dtype=np.int32)]
+        id_blocks, length_blocks = [np.empty(0, np.int32)], [np.empty(0, np.int64)]
         sentences = iter(text)
         while block := list(islice(sentences, _BLOCK)):
-            tokens = _tokens_with_breaks(block)
-            ids = np.fromiter(map(numbers.__getitem__, tokens), np.int32, len(tokens))
-            blocks.append(ids[ids != _GAP_ID])
-        ids = np.concatenate(blocks)
-        breaks = np.flatnonzero(ids == _BREAK_ID)
-        ids = ids[ids != _BREAK_ID]
+            tokens = _tokens_of(block)
+            id_blocks.append(
+                np.fromiter(map(numbers.__getitem__, tokens.words), np.int32)[tokens.ids]
+            )
+            length_blocks.append(np.diff(tokens.offsets))
+        ids, words = np.concatenate(id_blocks), list(numbers)
 
-        words = list(numbers)[2:]
         by_frequency = np.argsort(-np.bincount(ids, minlength=len(words)), kind="stable")
         vocabulary = Vocabulary(words[number] for number in by_frequency.tolist())
         ranks = np.argsort(by_frequency).astype(np.int32)
-        return cls(vocabulary, ranks[ids], breaks - np.arange(len(breaks)))
+        return cls(vocabulary, ranks[ids], offsets_of(np.concatenate(length_blocks)))
 
     def __len__(self) -> int:
         return len(self.offsets) - 1
@@ -83,11 +77,12 @@ class Sentences:
         return np.diff(self.offsets)
 
 
-def _tokens_with_breaks(block: list) -> list[str]:
-    """The tokens of all sentences, with `_BREAK` after each. Some tokens may be empty."""
+def _tokens_of(block: list) -> Tokens:
     if all(isinstance(sentence, str) for sentence in block):
-        return _pieces(f" {_BREAK} ".join([line.rstrip("\r\n") for line in block] + [""]))
+        lines = [line.rstrip("\r\n").encode(errors="surrogatepass") for line in block]
+        return number_tokens(_LINE_END.join([*lines, b""]), _LINE_END)
     tokens: list[str] = []
+    offsets = [0]
     for sentence in block:
         words = list(sentence) if isinstance(sentence, Iterable) else [sentence]
         if isinstance(sentence, str) or not all(word and isinstance(word, str) for word in words):
@@ -95,5 +90,6 @@ def _tokens_with_breaks(block: list) -> list[str]:
                 "sentences must all be strings, or all lists of non-empty strings; "
                 f"found {sentence!r:.60}"
             )
-        tokens += [*words, _BREAK]
-    return tokens
+        tokens += words
+        offsets.append(len(tokens))
+    return Tokens(tokens, np.arange(len(tokens), dtype=np.int32), np.array(offsets))

@@ -3,22 +3,23 @@
 import gzip
 import math
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack
-from itertools import repeat
+from itertools import compress
 from typing import NamedTuple, NoReturn
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from latentfit.cpu import kernel
 from latentfit.errors import InputError, check_limit
 from latentfit.output import atomic_write
 from latentfit.settings import FilePath
-from latentfit.text import read_lines, source_name
+from latentfit.text import read_text, source_name
 from translation.lm.symbols import END, RESERVED, START, UNK
 from translation.ngrams import ROOT, Ngrams
-from translation.sentences import split_tokens
+from translation.tokens import Tokens, number_tokens
 from translation.vocabulary import Vocabulary
 
 MAX_ORDER = 10
@@ -26,6 +27,8 @@ LOG_ZERO = -99
 """What the format writes for the logarithm of 0."""
 
 _BLOCK = 100_000  # lines formatted or parsed at one time
+_DECIMALS, _LONGEST_NUMBER = 7, 12
+_SPACE, _TAB, _LINE_FEED, _MINUS, _POINT, _ZERO = b" \t\n-.0"
 _OTHER_UNK = "<UNK>"
 _UNWRITABLE = re.compile(r"[ \t\r\n\0]")
 _DECLARATION = re.compile(r"ngram\s+(\d{1,9})\s*=\s*(\d{1,18})")
@@ -42,40 +45,74 @@ def write(
         if str(path).endswith(".gz"):
             file = stack.enter_context(gzip.GzipFile("", "wb", 1, file, mtime=0))  # type: ignore[arg-type]
         for text in _format(vocabulary, ngrams, log_probs, backoffs):
-            file.write(text.encode())
+            file.write(text)
 
 
 def _format(
     vocabulary: Vocabulary, ngrams: Ngrams, log_probs: Tensor, backoffs: Tensor
-) -> Iterator[str]:
-    yield "\\data\\\n"
+) -> Iterator[bytes]:
+    yield b"\\data\\\n"
     for order, level in enumerate(ngrams.levels, 1):
-        yield f"ngram {order}={level.stop - level.start}\n"
-    words = np.array(vocabulary.words, dtype=object)
-    spaced = words + " "
+        yield f"ngram {order}={level.stop - level.start}\n".encode()
+    spelled = np.frombuffer(" ".join([*vocabulary.words, ""]).encode(), np.uint8)
+    word_starts = np.append(0, np.flatnonzero(spelled == _SPACE) + 1)
+    word_sizes = np.diff(word_starts)
+    logs = (torch.stack([log_probs, backoffs], 1) / math.log(10)).clamp(min=LOG_ZERO).cpu().numpy()
     for order, level in enumerate(ngrams.levels, 1):
-        yield f"\n\\{order}-grams:\n"
-        for nodes in torch.arange(level.start, level.stop, device=log_probs.device).split(_BLOCK):
-            spelled = ngrams.spell(nodes, order).cpu().numpy()
-            cells = np.empty((len(nodes), order + 2), dtype=object)
-            cells[:, 0] = _format_logs(log_probs[nodes], "%.7g\t")
-            cells[:, 1:-2], cells[:, -2] = spaced[spelled[:, :-1]], words[spelled[:, -1]]
-            is_top = order == len(ngrams.levels)
-            cells[:, -1] = "\n" if is_top else _format_logs(backoffs[nodes], "\t%.7g\n")
-            yield "".join(cells.ravel().tolist())
-    yield "\n\\end\\\n"
+        yield f"\n\\{order}-grams:\n".encode()
+        for start in range(level.start, level.stop, _BLOCK):
+            stop = min(start + _BLOCK, level.stop)
+            words = ngrams.spell(torch.arange(start, stop, device=log_probs.device), order)
+            rows = words.cpu().numpy()
+            text = np.empty(word_sizes[rows].sum() + 2 * _LONGEST_NUMBER * len(rows), np.uint8)
+            weighted = order < len(ngrams.levels)
+            size = _spell_lines(logs[start:stop], rows, weighted, spelled, word_starts, text)
+            yield text[:size].tobytes()
+    yield b"\n\\end\\\n"
 
 
-def _format_logs(logs: Tensor, template: str) -> np.ndarray:
-    """Each natural logarithm in base 10. Many repeat, and are formatted once."""
-    distinct, places = np.unique(logs.cpu().numpy(), return_inverse=True)
-    values = (distinct / math.log(10)).clip(min=LOG_ZERO).tolist()
-    return np.array([template % value for value in values], dtype=object)[places]
+@kernel
+def _spell_lines(
+    logs: np.ndarray,
+    words: np.ndarray,
+    weighted: bool,
+    spelled: np.ndarray,
+    word_starts: np.ndarray,
+    text: np.ndarray,
+) -> int:
+    """Write a line for each row of `logs` [n, 2] and `words` [n, order]; return their size."""
+    size = np.int64(0)
+    for row in range(len(words)):
+        size = _spell_number(logs[row, 0], text, size)
+        for word in words[row]:
+            for place in range(word_starts[word], word_starts[word + 1]):
+                text[np.uint64(size)] = spelled[np.uint64(place)]
+                size += 1
+        if weighted:
+            text[size - 1] = _TAB
+            size = _spell_number(logs[row, 1], text, size)
+        text[size - 1] = _LINE_FEED
+    return size
+
+
+@kernel(inline=True)
+def _spell_number(value: float, text: np.ndarray, size: int) -> int:
+    """Write a number between -100 and 100 and a tab after the first `size` bytes."""
+    digits = np.uint32(abs(value) * 10**_DECIMALS + 0.5)
+    text[size] = _MINUS
+    size += value < 0 and digits > 0
+    point = size + 1 + (digits >= 10 ** (_DECIMALS + 1))
+    for place in range(point + _DECIMALS, size - 1, -1):
+        if place != point:
+            text[np.uint64(place)] = _ZERO + digits % np.uint32(10)
+            digits //= np.uint32(10)
+    text[point], text[point + _DECIMALS + 1] = _POINT, _TAB
+    return point + _DECIMALS + 2
 
 
 def read(path: FilePath) -> tuple[Vocabulary, Tensor, Tensor, Tensor]:
     """The vocabulary, and each n-gram's key, log-probability and log back-off weight."""
-    file = _File(read_lines(path), source_name(path))
+    file = _File(read_text(path), source_name(path))
     numbers = {symbol: number for number, symbol in enumerate(RESERVED)}
     sections = [file.entries(order, numbers) for order in range(1, len(file.declared) + 1)]
     listed = set(sections[0].words[:, 0].tolist())
@@ -116,9 +153,12 @@ class _Entries(NamedTuple):
 class _File:
     """The lines of an ARPA file, and the number of n-grams `declared` for each order."""
 
-    def __init__(self, lines: list[str], name: str) -> None:
-        self.lines, self.name = lines, name
-        slashed = [line for line, text in enumerate(lines) if "\\" in text]
+    def __init__(self, text: str, name: str) -> None:
+        self._text, self.name = f"{text}\n".encode(), name
+        content = np.frombuffer(self._text, np.uint8)
+        self._starts = np.append(0, np.flatnonzero(content == ord("\n")) + 1)
+        slashes = np.flatnonzero(content == ord("\\"))
+        slashed = np.unique(self._starts.searchsorted(slashes, "right") - 1).tolist()
         titles = [line for line in slashed if self._title(line).startswith("\\")]
         names = [self._title(line) for line in titles]
         if "\\data\\" not in names:
@@ -144,7 +184,7 @@ class _File:
         if self._title(title) != f"\\{order}-grams:":
             self._fail(title, f"should be \\{order}-grams:")
         blocks = [
-            self._parse(range(start, min(start + _BLOCK, stop)), order, numbers)
+            self._parse(start, min(start + _BLOCK, stop), order, numbers)
             for start in range(title + 1, stop + 1, _BLOCK)
         ]
         entries = _Entries(*map(np.concatenate, zip(*blocks, strict=True)))
@@ -152,30 +192,28 @@ class _File:
             self._fail(title, f"heads {len(entries.lines)} lines, but {declared} are declared")
         return entries
 
-    def _parse(self, block: range, order: int, numbers: dict[str, int]) -> _Entries:
-        joined = " \n ".join([*self.lines[block.start : block.stop], ""])
-        fields = np.array(split_tokens(joined), dtype=object)
-        ends = np.flatnonzero(fields == "\n")
-        widths = np.diff(ends, prepend=-1) - 1
+    def _parse(self, start: int, stop: int, order: int, numbers: dict[str, int]) -> _Entries:
+        fields = number_tokens(self._text[self._starts[start] : self._starts[stop]], b"\n")
+        widths = np.diff(fields.offsets)
         filled = np.flatnonzero(widths)
-        lines, starts, widths = block.start + filled, (ends - widths)[filled], widths[filled]
+        lines, starts, widths = start + filled, fields.offsets[filled], widths[filled]
         fits = np.isin(widths - order, (1, 2))
         self.require(lines, fits, f"should be a number, {order} words and perhaps a back-off")
 
-        spelled = fields[starts[:, None] + np.arange(1, order + 1)].ravel().tolist()
         if order == 1:
-            for word in spelled:
+            for word in map(fields.words.__getitem__, fields.ids[starts + 1].tolist()):
                 size = len(numbers) - (_OTHER_UNK in numbers)
                 numbers.setdefault(word, UNK if word == _OTHER_UNK else size)
-        words = np.fromiter(map(numbers.get, spelled, repeat(-1)), np.int64).reshape(-1, order)
+        places = starts[:, None] + np.arange(1, order + 1)
+        words = _converted(fields, places, lambda word: numbers.get(word, -1), np.int64)
         self.require(lines, (words >= 0).all(1), "has a word that is not a 1-gram")
         weighted = widths > order + 1
         backoffs = np.zeros(len(lines))
-        backoffs[weighted] = self._logs(fields[starts[weighted] + order + 1], lines[weighted])
-        return _Entries(lines, words, self._logs(fields[starts], lines), backoffs)
+        backoffs[weighted] = self._logs(fields, starts[weighted] + order + 1, lines[weighted])
+        return _Entries(lines, words, self._logs(fields, starts, lines), backoffs)
 
-    def _logs(self, fields: np.ndarray, lines: np.ndarray) -> np.ndarray:
-        values = np.fromiter(map(_number, fields), np.float64)
+    def _logs(self, fields: Tokens, places: np.ndarray, lines: np.ndarray) -> np.ndarray:
+        values = _converted(fields, places, _number, np.float64)
         self.require(lines, values < -LOG_ZERO, "has something else where a logarithm should be")
         return np.where(values > LOG_ZERO, values, -math.inf) * math.log(10)
 
@@ -184,11 +222,26 @@ class _File:
         if not holds.all():
             self._fail(lines[holds.argmin()], complaint)
 
+    def _line(self, line: int) -> str:
+        return self._text[self._starts[line] : self._starts[line + 1] - 1].decode()
+
     def _title(self, line: int) -> str:
-        return self.lines[line].strip().lower()
+        return self._line(line).strip().lower()
 
     def _fail(self, line: int, complaint: str) -> NoReturn:
-        raise InputError(f"{self.name}, line {line + 1}: '{self.lines[line]:.80}' {complaint}")
+        raise InputError(f"{self.name}, line {line + 1}: '{self._line(line):.80}' {complaint}")
+
+
+def _converted(
+    fields: Tokens, places: np.ndarray, convert: Callable[[str], float], dtype: type
+) -> np.ndarray:
+    """`convert` of the fields at some places, called once for each different one."""
+    ids = fields.ids[places]
+    used = np.zeros(len(fields.words), bool)
+    used[ids] = True
+    values: np.ndarray = np.empty(len(used), dtype)
+    values[used] = np.fromiter(map(convert, compress(fields.words, used.tolist())), dtype)
+    return values[ids]
 
 
 def _number(text: str) -> float:
