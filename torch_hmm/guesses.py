@@ -1,15 +1,16 @@
 """Starting points, as rough guesses at which state produced which step."""
 
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 
 from latentfit.kmeans import kmeans
-from torch_hmm.clustering import standardise
 from torch_hmm.emissions.base import Emissions
+from torch_hmm.emissions.features import standardise
 from torch_hmm.sequences import Sequences
 
 _MOST_FEATURES = 32
+_STEPS_FOR_A_STATE = 100
 _DOUBT = 0.02
 
 
@@ -21,89 +22,99 @@ class Guesses(NamedTuple):
     transitions: np.ndarray
 
 
-def guess(
-    emissions: Emissions, data: Sequences, count: int, in_order: bool, random: np.random.Generator
-) -> Guesses:
+class Survey(NamedTuple):
+    """Standardised `features` [N, F] of the data, and the n `steps` that guesses label."""
+
+    features: np.ndarray
+    steps: np.ndarray
+    longest: int
+    random: np.random.Generator
+
+    @classmethod
+    def of(cls, emissions: Emissions, data: Sequences, random: np.random.Generator) -> Self:
+        features = standardise(emissions.features(data.rows))
+        if features.shape[1] > _MOST_FEATURES:
+            features = features @ random.normal(size=(features.shape[1], _MOST_FEATURES))
+        steps = _sample(data, _STEPS_FOR_A_STATE * max(emissions.n_states, 5), random)
+        return cls(features, steps, int(np.diff(data.bounds).max()), random)
+
+    def spans(self, runs: int, shortest: float, longest: float) -> np.ndarray:
+        """Lengths [R] spread evenly on a log scale, the longest first."""
+        shares = 1 - (np.arange(runs) + self.random.random(runs)) / runs
+        return np.round(shortest * max(longest / shortest, 1) ** shares).astype(np.int64)
+
+    def surroundings(self, reaches: np.ndarray) -> np.ndarray:
+        """The level and the size of each feature within each reach [R] of each step, [R, n, 2F]."""
+        features, steps, reach = self.features, self.steps, reaches[:, None]
+        sums = np.zeros((len(features) + 1, 2 * features.shape[1]))
+        np.cumsum(np.concatenate([features, 2 * np.abs(features)], 1), 0, out=sums[1:])
+        first, last = np.maximum(steps - reach, 0), np.minimum(steps + reach + 1, len(features))
+        return (sums[last] - sums[first]) / (last - first)[:, :, None]
+
+    def cluster(self, points: np.ndarray, runs: int, count: int, **options: int) -> np.ndarray:
+        equal = np.ones((runs, len(self.steps)))
+        return kmeans(points, count, equal, self.random, **options).labels
+
+    def weights(self, labels: np.ndarray, n_states: int) -> np.ndarray:
+        """Labels [R, n] as weights [n, R, K], with a little on every state."""
+        weights = self.random.random((*labels.T.shape, n_states)) * (_DOUBT / n_states)
+        np.put_along_axis(weights, labels.T[:, :, None], 1, 2)
+        return weights
+
+
+def guess(survey: Survey, data: Sequences, count: int, n_states: int, in_order: bool) -> Guesses:
     """`count` varied guesses. `in_order` says that each sequence visits the states in turn."""
-    n_states, longest = emissions.n_states, int(np.diff(data.bounds).max())
-    steps = _sample(data, max(500, 20 * n_states), random)
-    features = standardise(emissions.features(data.rows))
-    if features.shape[1] > _MOST_FEATURES:
-        features = features @ random.normal(size=(features.shape[1], _MOST_FEATURES))
+    steps, random = survey.steps, survey.random
     labels = np.empty((count, len(steps)), np.int64)
     transitions = np.empty((count, n_states, n_states))
     for kind in dict.fromkeys(_KINDS[:count]):
         chosen = np.resize([other is kind for other in _KINDS], count)
-        labels[chosen], transitions[chosen] = kind(_Task(features, steps, int(chosen.sum()), n_states, longest, random))
+        labels[chosen], transitions[chosen] = kind(survey, int(chosen.sum()), n_states)
     if in_order:
         labels[::2] = _segments(data, steps, len(labels[::2]), n_states, random)
         labels[1::2] = _by_arrival(labels[1::2], _progress(data, steps), n_states)
-    doubt = _DOUBT * random.random((len(steps), count, n_states)) / n_states
-    weights = np.eye(n_states)[labels.T] + doubt
+    weights = survey.weights(labels, n_states)
     if data.labels is not None:
         _follow_labels(weights, data.labels.cpu().numpy(), steps)
     return Guesses(steps, weights, transitions)
 
 
-class _Task(NamedTuple):
-    """Make R = `runs` guesses: labels [R, n] for the `steps`, and transitions [R, K, K]."""
-
-    features: np.ndarray
-    steps: np.ndarray
-    runs: int
-    n_states: int
-    longest: int
-    random: np.random.Generator
-
-    def cluster(self, points: np.ndarray, rounds: int = 4) -> np.ndarray:
-        equal = np.ones((self.runs, len(self.steps)))
-        return kmeans(points, self.n_states, equal, self.random, rounds=rounds).labels
-
-    def spans(self, shortest: float, longest: float) -> np.ndarray:
-        """Lengths [R] spread evenly on a log scale, the longest first."""
-        shares = 1 - (np.arange(self.runs) + self.random.random(self.runs)) / self.runs
-        return np.round(shortest * max(longest / shortest, 1) ** shares).astype(np.int64)
-
-    def staying(self, chances: np.ndarray, moves: np.ndarray | None = None) -> np.ndarray:
-        stay = chances[:, None, None]
-        return stay * np.eye(self.n_states) + (1 - stay) * (1 / self.n_states if moves is None else moves)
+def _staying(chances: np.ndarray, n_states: int, moves: np.ndarray | None = None) -> np.ndarray:
+    stay = chances[:, None, None]
+    return stay * np.eye(n_states) + (1 - stay) * (1 / n_states if moves is None else moves)
 
 
-def _clustered(task: _Task) -> tuple[np.ndarray, np.ndarray]:
-    """Steps grouped by value."""
-    stay = task.random.uniform(0, 0.9, task.runs)
-    return task.cluster(task.features[task.steps]), task.staying(stay)
+def _clustered(survey: Survey, runs: int, n_states: int) -> tuple[np.ndarray, np.ndarray]:
+    """Steps grouped by value: labels [R, n] and transitions [R, K, K], as for every kind."""
+    labels = survey.cluster(survey.features[survey.steps], runs, n_states, trials=4)
+    return labels, _staying(survey.random.uniform(0, 0.9, runs), n_states)
 
 
-def _sticky(task: _Task) -> tuple[np.ndarray, np.ndarray]:
+def _sticky(survey: Survey, runs: int, n_states: int) -> tuple[np.ndarray, np.ndarray]:
     """Steps grouped by their surroundings, which finds long regimes whose steps look alike."""
-    features, steps = task.features, task.steps
-    reach = task.spans(1, min(len(features) / (8 * task.n_states), task.longest / 4))[:, None]
-    sums = np.zeros((len(features) + 1, 2 * features.shape[1]))
-    np.cumsum(np.concatenate([features, 2 * np.abs(features)], 1), 0, out=sums[1:])
-    first, last = np.maximum(steps - reach, 0), np.minimum(steps + reach + 1, len(features))
-    levels_and_sizes = (sums[last] - sums[first]) / (last - first)[:, :, None]
-    return task.cluster(levels_and_sizes), task.staying(1 - 1 / (4 * reach[:, 0] + 2))
+    reaches = survey.spans(runs, 1, min(len(survey.features) / (8 * n_states), survey.longest / 4))
+    labels = survey.cluster(survey.surroundings(reaches), runs, n_states)
+    return labels, _staying(1 - 1 / (4 * reaches + 2), n_states)
 
 
-def _random(task: _Task) -> tuple[np.ndarray, np.ndarray]:
+def _random(survey: Survey, runs: int, n_states: int) -> tuple[np.ndarray, np.ndarray]:
     """Steps grouped around random ones, with random transitions."""
-    moves = task.random.dirichlet(np.ones(task.n_states), (task.runs, task.n_states))
-    stay = task.random.uniform(0, 0.9, task.runs)
-    return task.cluster(task.features[task.steps], rounds=0), task.staying(stay, moves)
+    labels = survey.cluster(survey.features[survey.steps], runs, n_states, rounds=0)
+    moves = survey.random.dirichlet(np.ones(n_states), (runs, n_states))
+    return labels, _staying(survey.random.uniform(0, 0.9, runs), n_states, moves)
 
 
-def _episode(task: _Task) -> tuple[np.ndarray, np.ndarray]:
+def _episode(survey: Survey, runs: int, n_states: int) -> tuple[np.ndarray, np.ndarray]:
     """One state owns one stretch of time, which finds a regime that comes only once."""
-    n_steps, last = len(task.features), task.n_states - 1
+    n_steps, last, random = len(survey.features), n_states - 1, survey.random
     if not last:
-        return _clustered(task)
-    labels = task._replace(n_states=last).cluster(task.features[task.steps])
-    lengths = task.spans(task.longest / 16, task.longest / 3) + 1
-    middles = (task.random.permutation(task.runs) + task.random.random(task.runs)) / task.runs
-    labels[abs(task.steps - n_steps * middles[:, None]) <= lengths[:, None] / 2] = last
-    moves = task.staying(np.full(task.runs, 0.8))
-    moves[:, :last, last], moves[:, last] = 1 / n_steps, 1 / (lengths[:, None] * task.n_states)
+        return _clustered(survey, runs, n_states)
+    labels = survey.cluster(survey.features[survey.steps], runs, last)
+    lengths = survey.spans(runs, survey.longest / 16, survey.longest / 3)[:, None] + 1
+    middles = (random.permutation(runs) + random.random(runs)) / runs
+    labels[abs(survey.steps - n_steps * middles[:, None]) <= lengths / 2] = last
+    moves = _staying(np.full(runs, 0.8), n_states)
+    moves[:, :last, last], moves[:, last] = 1 / n_steps, 1 / (lengths * n_states)
     moves[:, last, last] = 1
     return labels, moves
 

@@ -2,19 +2,20 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, get_args
 
 import torch
 from torch import Tensor
 
 from latentfit.ascent import ascend
 from latentfit.distributed import world_size
-from latentfit.errors import InputError
+from latentfit.errors import InputError, check_choice
 from latentfit.model import LatentModel, Statistics
 from latentfit.settings import Backend
 from torch_hmm import ops
 from torch_hmm.chain import Chain
 from torch_hmm.emissions.base import Emissions
+from torch_hmm.emissions.noise import Noise
 from torch_hmm.emissions.rows import Rows
 from torch_hmm.inputs import StepError, Values
 from torch_hmm.parameters import loosen
@@ -30,6 +31,18 @@ class Learner(LatentModel[Sequences]):
         super().__init__()
         self.chain, self.emissions, self.backend = chain, emissions, backend
         self.n_states = chain.n_states
+
+    @property
+    def backend(self) -> Backend:
+        return self._backend
+
+    @backend.setter
+    def backend(self, backend: Backend) -> None:
+        check_choice("backend", backend, get_args(Backend))
+        self._backend = backend
+        for part in self.emissions.modules():
+            if isinstance(part, Noise):
+                part.fused = backend != "torch"
 
     @property
     def dtype(self) -> torch.dtype:

@@ -1,9 +1,9 @@
 """The hidden Markov model."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from copy import deepcopy
-from typing import Any, Self, Unpack, get_args
+from typing import Any, Self, Unpack
 
 import torch
 from torch import Tensor, nn
@@ -14,6 +14,7 @@ from latentfit.errors import FitError, InputError, check_choice, warn
 from latentfit.loop import run
 from latentfit.report import Step, Stop
 from latentfit.settings import Backend, FilePath, FitOptions, Settings
+from latentfit.solvers import Solver, make_solver
 from torch_hmm import diagnostics, stationary, storage
 from torch_hmm.chain import Chain
 from torch_hmm.emissions.custom import as_emissions
@@ -64,7 +65,6 @@ class HMM(Inference):
     def _assemble(
         self, chain: Chain, emissions: nn.Module, names: Sequence[str] | None, backend: Backend
     ) -> None:
-        check_choice("backend", backend, get_args(Backend))
         super().__init__(chain, as_emissions(emissions, chain.n_states), backend)
         self.state_names = None if names is None else [str(name) for name in names]
         if names is not None and not len(names) == len(set(names)) == self.n_states:
@@ -164,12 +164,19 @@ class HMM(Inference):
         self.warn_of_faults(budgeted="max_iter" in options)
         return self
 
-    def fit_sequences(self, data: Sequences, settings: Settings, priors: Priors | None, after: Sequence[Step] = ()) -> None:
+    def fit_sequences(
+        self,
+        data: Sequences,
+        settings: Settings,
+        priors: Priors | None,
+        after: Sequence[Step] = (),
+        solver: Callable[..., Solver[Sequences]] = make_solver,
+    ) -> None:
         """`fit` on checked data, going on from the history `after`."""
         self.adapt(data)
         with self.with_priors(priors, data):
             try:
-                run(self, Batches(data, self.device), settings, after=after)
+                run(self, Batches(data, self.device), settings, after=after, solver=solver)
             except FitError:
                 self.require_possible(data)
                 raise

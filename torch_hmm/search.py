@@ -10,22 +10,27 @@ from torch import Tensor
 
 from latentfit.ascent import ascend
 from latentfit.batches import Batches
+from latentfit.interruption import interruption
 from latentfit.restarts import race
 from latentfit.settings import Settings
 from torch_hmm.chain import Chain
 from torch_hmm.emissions.base import Emissions
 from torch_hmm.emissions.rows import Rows
 from torch_hmm.field import Field
-from torch_hmm.guesses import guess
+from torch_hmm.guesses import Guesses, Survey, guess
 from torch_hmm.learning import Learner, weighted_sum
+from torch_hmm.momentum import MomentumEM
 from torch_hmm.parameters import count_free, loosen, replace_tensors
 from torch_hmm.priors import Priors
+from torch_hmm.rearranging import rearrange
 from torch_hmm.sequences import Sequences
 
 _MOST_STARTS, _FEWEST_STARTS = 64, 6
 _MOST_STARTS_ONE_BY_ONE = 8
 # The steps × states, over all starts, that one iteration of the race should cover.
-_WORK = 1_500_000
+_WORK = 600_000
+_TRIES_FOR_A_STATE, _CLEAR_GAIN = 4, 0.1
+DEBUG, FIRST, SURV = False, 8, 0.4
 # The race only picks the start, which is then fitted to the end.
 _ROUGH_TOL, _ROUGH_ITERATIONS = 1e-2, 300
 _RACED_STEPS, _WINDOW = 100_000, 1_000
@@ -53,42 +58,92 @@ def best_start(
     data: Sequences,
     settings: Settings,
     priors: Priors | None,
-    starts: int | None,
+    restarts: int | None,
     random: np.random.Generator,
 ) -> Learner:
     """A copy of `blank`, roughly fitted by EM from the best of many starts."""
-    emissions, n_states = blank.emissions, blank.n_states
-    together = emissions.separable and n_states > 1 and not list(emissions.without_closed_form())
-    if starts is None:
-        affordable = int(np.clip(_WORK // (data.n_steps * n_states), _FEWEST_STARTS, _MOST_STARTS))
-        starts = affordable if together else min(affordable, _MOST_STARTS_ONE_BY_ONE)
-    in_order = not blank.chain.raw_transitions.allowed.tril(-1).any()
-    steps, weights, transitions = guess(emissions, data, starts, in_order, random)
-    rows = data.rows.take(torch.from_numpy(steps)).to(blank.device)
-    shares, moves = (
-        torch.from_numpy(a).to(blank.device, blank.dtype) for a in (weights, transitions)
+    n_states, allowed = blank.n_states, blank.chain.raw_transitions.allowed
+    count = restarts or int(
+        np.clip(_WORK // (data.n_steps * n_states), _FEWEST_STARTS, _MOST_STARTS)
     )
+    if not restarts and not _fit_together(blank):
+        count = min(count, _MOST_STARTS_ONE_BY_ONE)
+    tol, budget = max(settings.tol, _ROUGH_TOL), min(settings.max_iter, _ROUGH_ITERATIONS)
+    rough = replace(settings, method="em", batch_size=None, tol=tol, max_iter=budget)
+    survey = Survey.of(blank.emissions, data, random)
+    guesses = guess(survey, data, count, n_states, in_order=not allowed.tril(-1).any())
+    best = _race(blank, guesses, data, rough, priors, random)
+    interchangeable = data.labels is None and bool(allowed.all())
+    if count == 1 or n_states < 3 or not interchangeable or _has_gradient_step(blank):
+        return best
+    failures = 0
+    for _ in range(n_states):
+        if interruption.pending or failures * count >= n_states * _TRIES_FOR_A_STATE:
+            break
+        guesses = rearrange(best, survey, data, min(count, n_states * _TRIES_FOR_A_STATE))
+        rival = _race(blank, guesses, data, rough, priors, random)
+        failures = 0 if _rank(rival, 0) > _rank(best, _CLEAR_GAIN) else failures + 1
+        if DEBUG:
+            print("   ", _rank(best, 0), _rank(rival, 0), rival.report.iterations)
+        best = max(best, rival, key=lambda model: _rank(model, 0))
+    return best
+
+
+def _rank(model: Learner, bonus: float) -> tuple[bool, float]:
+    assert model.report is not None
+    return not any(model.degenerate()), model.report.objectives[0] + bonus
+
+
+def _has_gradient_step(model: Learner) -> bool:
+    return bool(list(model.emissions.without_closed_form()))
+
+
+def _fit_together(model: Learner) -> bool:
+    return model.emissions.separable and model.n_states > 1 and not _has_gradient_step(model)
+
+
+def _race(
+    blank: Learner,
+    guesses: Guesses,
+    data: Sequences,
+    settings: Settings,
+    priors: Priors | None,
+    random: np.random.Generator,
+) -> Learner:
+    count, together = len(guesses.transitions), _fit_together(blank)
+    rows = data.rows.take(torch.from_numpy(guesses.steps)).to(blank.device)
+    shares, moves = (torch.from_numpy(a).to(blank.device, blank.dtype) for a in guesses[1:])
     field: list[Learner] = []
-    for chosen in [slice(None)] if together else range(starts):
-        model = (Field if together else Learner)(*deepcopy((blank.chain, emissions)), blank.backend)
+    for chosen in [slice(None)] if together else range(count):
+        parts = deepcopy((blank.chain, blank.emissions))
+        model = (Field if together else Learner)(*parts, blank.backend)
         if together:
-            model.emissions.take(torch.arange(n_states, device=blank.device).repeat(starts))
-            replace_tensors(model.chain, lambda t: t.expand(starts, *t.shape).clone())
+            model.emissions.take(torch.arange(blank.n_states, device=blank.device).repeat(count))
+            replace_tensors(model.chain, lambda t: t.expand(count, *t.shape).clone())
         _set_transitions(model.chain, moves[chosen], data.n_steps / len(data))
         _set_emissions(model.emissions, rows, rows.per_row(shares[:, chosen].flatten(1)), random)
         loosen(model)
         field.append(model)
-    copies = starts if together else 1
+    copies = count if together else 1
     batches = Batches(replace(data, step_bytes=data.step_bytes * copies), blank.device)
-    tol, budget = max(settings.tol, _ROUGH_TOL), min(settings.max_iter, _ROUGH_ITERATIONS)
-    rough = replace(settings, method="em", batch_size=None, tol=tol, max_iter=budget)
     with ExitStack() as stack:
         for model in field:
             stack.enter_context(model.with_priors(priors, data))
-        winner = race(field, batches, rough, finalists=min(starts, 3 if together else 1))
+        finalists = min(count, 2 if together else 1)
+        winner = race(
+            field,
+            batches,
+            settings,
+            first_round=FIRST,
+            survival=SURV,
+            finalists=finalists,
+            solver=MomentumEM,
+        )
     if together:
         replace_tensors(winner.chain, lambda tensor: tensor[0].clone())
-    return winner
+    alone = Learner(winner.chain, winner.emissions, blank.backend)
+    alone.report = winner.report
+    return alone
 
 
 def _set_transitions(chain: Chain, moves: Tensor, mean_length: float) -> None:

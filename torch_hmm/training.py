@@ -14,22 +14,29 @@ from latentfit.errors import InputError
 from latentfit.interruption import interruption
 from latentfit.report import Step
 from latentfit.settings import Backend, FitOptions, Settings
+from latentfit.solvers import make_solver
 from torch_hmm.chain import Chain
 from torch_hmm.emissions import catalogue
 from torch_hmm.emissions.base import Emissions
+from torch_hmm.emissions.categorical import Categorical
 from torch_hmm.emissions.mixture import GaussianMixture
 from torch_hmm.inputs import Layout, Lengths, Observations, Values, pack
-from torch_hmm.labels import name_states
+from torch_hmm.labels import encode_labels, name_states
 from torch_hmm.learning import Learner
 from torch_hmm.limits import check_count
 from torch_hmm.model import HMM
+from torch_hmm.momentum import MomentumEM
 from torch_hmm.parameters import loosen
 from torch_hmm.priors import Priors
 from torch_hmm.search import best_start, excerpt
 from torch_hmm.sequences import Sequences
 
-MAX_STARTS = 10_000
+MAX_RESTARTS = 10_000
 
+# Where iterations are cheap, EM goes on until the five digits of a summary are all right.
+_FEW_STEPS, _FINE_TOL = 2_000, 1e-9
+# Tagged text never shows every move, and new text that makes one must not be impossible.
+_FOR_NEW_TEXT = Priors(start=0.1, transitions=0.1)
 
 
 class Options(FitOptions, total=False):
@@ -40,7 +47,7 @@ class Options(FitOptions, total=False):
     allowed: a [K, K] matrix that is 0 for forbidden transitions, or "left-to-right".
     stationary: start in the chain's stationary distribution.
     end: give each state a probability of ending the sequence.
-    starts: how many to race; by default from 6 to 64, fewer for more data.
+    restarts: how many to race; by default from 6 to 64, fewer for more data.
     device: by default, that of x.
     covariance: "diagonal" (the default), "full", "tied" or "spherical".
     components: the Gaussians in each state's mixture, 2 by default.
@@ -56,7 +63,7 @@ class Options(FitOptions, total=False):
     stationary: bool
     end: bool
     priors: Priors | None
-    starts: int | None
+    restarts: int | None
     device: Device | None
     backend: Backend
     covariance: str
@@ -101,8 +108,8 @@ class Recipe:
         self.labels, self.covariates = (
             self._per_step(name, self.layout) for name in ("labels", "covariates")
         )
-        if (starts := options.get("starts")) is not None:
-            check_count("starts", starts, MAX_STARTS)
+        if (restarts := options.get("restarts")) is not None:
+            check_count("restarts", restarts, MAX_RESTARTS)
 
     def _given(self, names: Any) -> dict[str, Any]:
         options = cast(dict[str, Any], self.options)
@@ -114,9 +121,10 @@ class Recipe:
 
     def blank(self, n_states: int | None) -> tuple[HMM, Sequences]:
         """A model whose states are all alike, and the data as it reads them."""
-        values, names = self.values, None
+        values, names, states = self.values, None, None
         if self.labels is not None:
             n_states, names = name_states(self.labels, n_states)
+            states = encode_labels(self.labels, self.layout.offsets, n_states, names)
         if n_states is None:
             n_states = getattr(self.families, "n_states", None)
         if n_states is None:
@@ -127,7 +135,7 @@ class Recipe:
         shape = self._given(["covariance", "components", "order", "rare", "n_symbols"])
         if not isinstance(self.families, nn.Module):
             emissions: nn.Module = catalogue.for_data(
-                self.families, n_states, values, self.layout.offsets, shape
+                self.families, n_states, values, self.layout.offsets, states, shape
             )
         elif shape:
             raise InputError(f"{min(shape)!r} is an option of named emissions, not of a module")
@@ -149,35 +157,45 @@ class Recipe:
         if not data.rows.observed().any():
             raise InputError("there is nothing to fit: no step has an observation that can be used")
         model.adapt(data)
+        if priors is None and data.labels is not None and _has_unknown_symbol(model):
+            priors = _FOR_NEW_TEXT
+        settings, by_em = self.settings, self.settings.method == "em"
+        if by_em and "tol" not in self.options and data.n_steps <= _FEW_STEPS:
+            settings = replace(settings, tol=_FINE_TOL)
         with interruption:
             earlier = self._start(model, data, priors)
-            if len(earlier) < self.settings.max_iter:
-                model.fit_sequences(data, self.settings, priors, earlier)
-        free = self.labels is None and self.options.get("allowed") is None
+            if len(earlier) < settings.max_iter:
+                solver = MomentumEM if by_em else make_solver
+                model.fit_sequences(data, settings, priors, earlier, solver)
+        free = self.labels is None and bool(model.chain.raw_transitions.allowed.all())
         if free and not isinstance(self.families, nn.Module):
             _sort_states(model)
 
     def _start(self, model: HMM, data: Sequences, priors: Priors | None) -> Sequence[Step]:
         """Move the model to the best of many starts. Returns the history that the fit goes on."""
         settings, random = self.settings, np.random.default_rng(self.settings.seed)
-        allowed, starts = self.options.get("allowed"), self.options.get("starts")
+        allowed, restarts = self.options.get("allowed"), self.options.get("restarts")
         known = model.n_states == 1 or (data.labels is not None and bool((data.labels >= 0).all()))
         mixed = any(isinstance(part, GaussianMixture) for part in model.emissions.modules())
-        if known and not mixed and starts is None:
-            starts = 1
+        if known and not mixed and restarts is None:
+            restarts = 1
         some = excerpt(model, data, allowed is not None or model.chain.has_end, random)
         chain = model.chain
         if data.covariates is not None:
             some = replace(some, covariates=None)
             chain = Chain.blank(model.n_states, allowed).to(model.device, model.dtype)
         blank = Learner(chain, model.emissions, model.backend)
-        winner = best_start(blank, some, settings, priors, starts, random)
+        winner = best_start(blank, some, settings, priors, restarts, random)
         model.emissions, model.report = winner.emissions, winner.report
         model.chain.load_state_dict(winner.chain.state_dict(), strict=False)
         if winner.report and some is data and settings.method == "em":
             return winner.report.history
         loosen(model)
         return ()
+
+
+def _has_unknown_symbol(model: HMM) -> bool:
+    return any(isinstance(part, Categorical) and part.unknown for part in model.modules())
 
 
 @torch.no_grad()

@@ -30,7 +30,9 @@ def ten_hmmlearn_fits(x: np.ndarray, emissions: str, states: int, mode: str) -> 
     """Run until a step gains less than hmmlearn's own default tolerance."""
     from hmmlearn import hmm
 
-    family = {"poisson": hmm.PoissonHMM, "gaussian": hmm.GaussianHMM}.get(emissions, hmm.CategoricalHMM)
+    family = {"poisson": hmm.PoissonHMM, "gaussian": hmm.GaussianHMM}.get(
+        emissions, hmm.CategoricalHMM
+    )
     return [
         family(states, n_iter=10_000, random_state=seed, implementation=mode).fit(x)
         for seed in range(10)
@@ -60,7 +62,9 @@ def optimum_rows(seeds: int, with_peer: bool) -> Iterator[list[Any]]:
             continue
         theirs = min(
             (
-                harness.measure(lambda: ten_hmmlearn_fits(x, emissions, states, mode), budget=0, warm=False)  # noqa: B023
+                harness.measure(
+                    lambda: ten_hmmlearn_fits(x, emissions, states, mode), budget=0, warm=False
+                )
                 for mode in ("log", "scaling")
             ),
             key=lambda timing: timing.seconds,
@@ -87,7 +91,9 @@ def command_rows(sizes: list[int]) -> Iterator[list[Any]]:
     means = np.random.default_rng(0).normal(0, 1.5, (4, 3))
     truth = torch_hmm.HMM("stationary", 0.9 * np.eye(4) + 0.025, torch_hmm.Gaussian(means, 1))
     with TemporaryDirectory() as folder:
-        source, table, model, out = (Path(folder, n) for n in ("truth", "x.csv", "model", "out.csv"))
+        source, table, model, out = (
+            Path(folder, n) for n in ("truth", "x.csv", "model", "out.csv")
+        )
         truth.metadata["columns"] = ["a", "b", "c"]
         truth.save(source)
         for size in sizes:
@@ -117,7 +123,9 @@ def main() -> None:
         )
     if args.only != "optimum":
         sizes = [1000] if args.quick else [1000, 100_000, 1_000_000]
-        harness.print_table("HMM: commands", ["command", "rows", "seconds", "peak MB"], command_rows(sizes))
+        harness.print_table(
+            "HMM: commands", ["command", "rows", "seconds", "peak MB"], command_rows(sizes)
+        )
 
 
 if __name__ == "__main__":

@@ -161,7 +161,7 @@ def test_a_saved_model_scores_the_same(family, device, tmp_path):
         (
             "gamma",
             th.Family(torch.distributions.Gamma, concentration=[1, 1], rate=[1, 1]),
-            {"starts": 2},
+            {"restarts": 2},
         ),
     ],
 )
@@ -190,7 +190,8 @@ def test_any_module_is_fitted_saved_and_loaded(device, tmp_path):
     assert_rises(model.fit(x))
     assert model.report.log_likelihood == pytest.approx(climber.report.log_likelihood, abs=1e-3)
     assert (
-        th.fit(x, 2, Secant(), starts=2).report.log_likelihood > model.report.log_likelihood - 1e-3
+        th.fit(x, 2, Secant(), restarts=2).report.log_likelihood
+        > model.report.log_likelihood - 1e-3
     )
     model.save(tmp_path / "model")
     assert th.HMM.load(tmp_path / "model", Secant(), device=device).log_prob(x) == model.log_prob(x)

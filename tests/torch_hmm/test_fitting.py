@@ -140,9 +140,9 @@ def test_blocks_of_time_change_nothing(family, device, monkeypatch):
 def test_long_data_is_raced_on_an_excerpt_that_may_lack_a_symbol(monkeypatch):
     x = draw(model_of("categorical"), 12_000)
     x[-1] = 3
-    whole = th.fit(x, 2, "categorical", starts=8)
+    whole = th.fit(x, 2, "categorical", restarts=8)
     monkeypatch.setattr(search, "_RACED_STEPS", 2000)
-    raced = th.fit(x, 2, "categorical", starts=8)
+    raced = th.fit(x, 2, "categorical", restarts=8)
     assert raced.report.log_likelihood == pytest.approx(whole.report.log_likelihood, abs=1.5)
 
 
@@ -158,8 +158,8 @@ def fits():
     gamma = th.Family(torch.distributions.Gamma, concentration=[2, 9], rate=[1, 1])
     custom = th.HMM([0.5, 0.5], [[0.9, 0.1], [0.1, 0.9]], gamma)
     models = [
-        th.fit(x, 2, lengths=[150, 50, 40], starts=8),
-        th.fit(x, 2, lengths=[150, 90], covariates=random.normal(size=240), starts=4, max_iter=4),
+        th.fit(x, 2, lengths=[150, 50, 40], restarts=8),
+        th.fit(x, 2, lengths=[150, 90], covariates=random.normal(size=240), restarts=4, max_iter=4),
         custom.fit(x, priors=th.Priors(1, 1, 1), max_iter=4),  # one rank has no data
     ]
     return [model.report.objective for model in models]

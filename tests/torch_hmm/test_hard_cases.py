@@ -93,7 +93,7 @@ def test_an_impossible_sequence(build):
 def test_the_fit_follows_a_change_of_units(options, shift, scale, method, device):
     x = draw(model_of("student"), 200)
     plain, moved = (
-        th.fit(values, 2, starts=4, method=method, device=device, **options)
+        th.fit(values, 2, restarts=4, method=method, device=device, **options)
         for values in (x, x * scale + shift)
     )
     assert_allclose(
@@ -154,7 +154,7 @@ def test_the_floor_holds_when_a_state_collapses(build, method):
 @pytest.mark.parametrize("batch", [[[1]], [[0], [0], [0]], [[0], [1], [1, 0, 0, 1]]], ids=str)
 def test_short_sequences_and_more_states_than_values(emissions, batch, device):
     batch = [np.array(sequence) for sequence in batch]
-    model = th.fit(batch, 4, emissions, device=device, max_iter=30, starts=4)
+    model = th.fit(batch, 4, emissions, device=device, max_iter=30, restarts=4)
     assert all(value.isfinite().all() for value in model.estimates().values())
     assert_allclose(numpy(model.transitions.sum(1)), 1)
     assert model.log_prob(batch).isfinite().all()

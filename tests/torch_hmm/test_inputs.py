@@ -106,7 +106,7 @@ def test_dtype_follows_the_parameters_or_the_data():
         (x.astype("f"), torch.float32),
         (x.tolist(), torch.float64),
     ):
-        assert th.fit(values, 2, "poisson", starts=2, max_iter=5).log_prob(x).dtype == dtype
+        assert th.fit(values, 2, "poisson", restarts=2, max_iter=5).log_prob(x).dtype == dtype
 
 
 def test_the_gradient_reaches_the_observations():

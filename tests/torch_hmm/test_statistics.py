@@ -46,10 +46,10 @@ def test_standard_errors_away_from_a_maximum_warn():
 def test_the_number_of_states_is_chosen(criterion, device):
     moves = np.full((3, 3), 0.05) + 0.85 * np.eye(3)
     x, _ = th.HMM("stationary", moves, th.Poisson([2, 10, 25])).sample(400, seed=0)
-    choice = th.choose(x, [1, 2, 3], "poisson", criterion=criterion, starts=8, device=device)
+    choice = th.choose(x, [1, 2, 3], "poisson", criterion=criterion, restarts=8, device=device)
     assert choice.model.n_states == 3
     assert str(choice).splitlines()[3].endswith("chosen")
-    assert th.choose(x, [3, 5], "poisson", starts=8, tol=1e-2).model.n_states == 3
+    assert th.choose(x, [3, 5], "poisson", restarts=8, tol=1e-2).model.n_states == 3
 
 
 def test_published_information_criteria(data):

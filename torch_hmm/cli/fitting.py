@@ -80,7 +80,7 @@ def fit(
     freeze: Annotated[
         list[str] | None, _model_option("With --init: parameters to keep, such as start,means.")
     ] = None,
-    starts: Annotated[
+    restarts: Annotated[
         int | None, typer.Option(help="How many starts to race.", rich_help_panel="Fitting")
     ] = None,
     errors: Annotated[bool, typer.Option("--errors", help="Show standard errors.")] = False,
@@ -103,7 +103,7 @@ def fit(
     check_outputs([output], [data, init])
     counts = _state_counts(states)
     given = {"covariance": covariance, "components": components, "order": order, "rare": rare}
-    given |= {"allowed": _allowed(counts, left_to_right, _split(forbid)), "starts": starts}
+    given |= {"allowed": _allowed(counts, left_to_right, _split(forbid)), "restarts": restarts}
     shape: Any = {name: value for name, value in given.items() if value is not None}
     shape |= {name: True for name, on in (("stationary", stationary), ("end", end)) if on}
     if init and (shape or counts or emissions):

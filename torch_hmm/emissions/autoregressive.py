@@ -8,7 +8,8 @@ from torch import Tensor
 from latentfit.errors import InputError
 from torch_hmm.emissions.base import Emissions, Sums
 from torch_hmm.emissions.full import FullNoise
-from torch_hmm.emissions.regression import product_sums, regress, with_ones
+from torch_hmm.emissions.quadratics import product_sums, with_ones
+from torch_hmm.emissions.regression import regress
 from torch_hmm.emissions.rows import Rows, real_rows
 from torch_hmm.emissions.scales import measure
 from torch_hmm.inputs import Values, edges
@@ -108,33 +109,31 @@ class Autoregressive(Emissions):
         assert rows.present is not None
         return Rows(rows.values[:, -self.n_columns :], rows.present[:, -self.n_columns :])
 
-    def _residuals(self, rows: Rows) -> Tensor:
-        """[K, V, D], in float64."""
-        centred = rows.values.double() - self.centre.repeat(1, self.memory + 1)
-        past, current = centred.tensor_split([-self.n_columns], 1)
-        return current - with_ones(past) @ self.raw_coefficients.value().double().mT
+    def _centres(self) -> Tensor:
+        return self.centre.repeat(1, self.memory + 1)
+
+    def _to_noise(self) -> Tensor:
+        """What turns (1, row - centre) into the noise, [K, D, 1 + (p + 1) D] in float64."""
+        regression = self.raw_coefficients.value().double()
+        return torch.cat([-regression, torch.diag_embed(torch.ones_like(regression[..., 0]))], 2)
 
     def forward(self, rows: Rows) -> Tensor:
-        def score(block: Rows) -> Tensor:
-            assert block.present is not None
-            scores = self.raw_covariances.log_density_of(self._residuals(block), None)
-            return scores.where(block.present[:, :1], 0)
-
-        return rows.map_blocks(score, self.n_states * self.n_columns + rows.values.shape[1])
+        assert rows.present is not None
+        scores = self.raw_covariances.log_density_after(rows, self._to_noise(), self._centres())
+        return scores.where(rows.present[:, :1], 0)
 
     def statistics(self, rows: Rows, weights: Tensor) -> dict[str, Tensor]:
         assert rows.present is not None
-        centre = self.centre.repeat(1, self.memory + 1)
-        return {"products": product_sums(rows, weights * rows.present[:, :1], centre)}
+        usable, fused = weights * rows.present[:, :1], self.raw_covariances.fused
+        return {"products": product_sums(rows, usable, self._centres(), fused)}
 
     def update(self, sums: Sums) -> None:
         products, width = sums["products"], self.n_columns
         sizes, mass = products.diagonal(dim1=1, dim2=2), products[:, 0, :1]
         lower, _ = regress(products, sizes, products.shape[1] - width)
         self.raw_coefficients.assign(-lower[:, -width:, :-width], mass[:, :, None] > UNVISITED)
-        lower[:, -width:, :-width] = -self.raw_coefficients.value()
-        to_residuals = lower[:, -width:]
-        scatter = to_residuals @ products @ to_residuals.mT
+        to_noise = self._to_noise()
+        scatter = to_noise @ products @ to_noise.mT
         self.raw_covariances.fit_scatter(scatter, mass, sizes[:, -width:])
 
     def adapt(self, rows: Rows) -> None:
@@ -162,7 +161,8 @@ class Autoregressive(Emissions):
         return self.centre + self.raw_coefficients.value()[:, :, 0]
 
     def cdf(self, rows: Rows) -> Tensor:
-        standard = self._residuals(rows).transpose(0, 1) / self.raw_covariances.variances().sqrt()
+        noise = with_ones(rows.values.double() - self._centres()) @ self._to_noise().mT
+        standard = noise.transpose(0, 1) / self.raw_covariances.variances().sqrt()
         return self._current(rows).masked(torch.special.ndtr(standard), torch.nan)
 
     def draw(self, states: Tensor, past: Tensor) -> Tensor:

@@ -45,6 +45,7 @@ def for_data(
     n_states: int,
     values: Values,
     offsets: Tensor | None,
+    labels: Tensor | None,
     options: dict[str, Any],
 ) -> Emissions:
     """Blank emissions for packed steps [N, D], from one family's name or a name for each column.
@@ -70,11 +71,11 @@ def for_data(
         columns = list(run)
         if name == Categorical.kind:
             unused -= {"rare", "n_symbols"}
+            rare, n_symbols = options.get("rare"), options.get("n_symbols")
             for c in columns:
-                found = find_symbols(
-                    values[:, c : c + 1], offsets, options.get("rare"), options.get("n_symbols")
-                )
-                parts.append(Categorical.blank(n_states, 1, **found))
+                found = find_symbols(values[:, c : c + 1], offsets, labels, rare, n_symbols)
+                parts.append(symbols := Categorical.blank(n_states, 1, **found.options))
+                symbols.expect_unknown(found.rare_labels)
         else:
             blank = FAMILIES[name].blank
             taken = {key: options[key] for key in signature(blank).parameters if key in options}

@@ -24,11 +24,13 @@ class Categorical(Emissions):
     """P(symbol v | state k) = probs[k, v], shaped [K, V].
 
     Symbols are the numbers 0 to V - 1, or the names in `symbols`. With `unknown`, the last column
-    has no name and stands for every symbol that the others lack.
+    has no name and stands for every symbol that the others lack. Every fit adds the
+    pseudo-counts `novelty` [K] to that column.
     """
 
     kind = "categorical"
     discrete = separable = True
+    novelty: Tensor
 
     def __init__(
         self, probs: Any, symbols: Sequence[Any] | None = None, unknown: bool = False
@@ -44,6 +46,8 @@ class Categorical(Emissions):
         self.n_columns, self.unknown = 1, unknown
         self.alphabet = None if symbols is None else Alphabet(symbols)
         self.raw_probs = Simplex(table, "probs")
+        if unknown:
+            self.register_buffer("novelty", torch.zeros_like(table[:, 0]))
 
     @classmethod
     def blank(
@@ -88,7 +92,23 @@ class Categorical(Emissions):
         return {"counts": (weights if rows.present is None else weights[:-1]).T}
 
     def update(self, sums: Sums) -> None:
-        self.raw_probs.assign(sums["counts"])
+        counts = sums["counts"]
+        if self.unknown:
+            counts = counts + torch.nn.functional.pad(
+                self.novelty[:, None], (self.n_symbols - 1, 0)
+            )
+        self.raw_probs.assign(counts)
+
+    def expect_unknown(self, states: list[int]) -> None:
+        """Take the unknown symbol to have been seen once in each of these states."""
+        if states:
+            self.novelty += torch.from_numpy(np.bincount(states, minlength=self.n_states))
+
+    def log_prior(self) -> Tensor | float:
+        if not self.unknown:
+            return super().log_prior()
+        logs = self.raw_probs.log()[:, -1].where(self.novelty > 0, 0)
+        return super().log_prior() + self.novelty * logs
 
     def set_prior(self, rows: Rows | None, strength: float = 0.0) -> None:
         """Add `strength` to every state's count of every symbol."""

@@ -14,7 +14,8 @@ from torch import Tensor
 from latentfit.errors import InputError
 from torch_hmm.emissions.base import Sums
 from torch_hmm.emissions.noise import LOG_2PI, Noise
-from torch_hmm.emissions.regression import product_sums, regress, with_ones
+from torch_hmm.emissions.quadratics import product_sums, whitened_scores, with_ones
+from torch_hmm.emissions.regression import regress
 from torch_hmm.emissions.rows import Rows
 from torch_hmm.parameters import UNVISITED, Scaled, assign
 
@@ -69,37 +70,29 @@ class FullNoise(Noise):
     def _heights(self) -> Tensor:
         return (self.log_variances().double() + LOG_2PI).sum(1) / -2
 
+    def log_density_after(self, rows: Rows, to_noise: Tensor, centre: Tensor) -> Tensor:
+        """The log-density [V, K] of the noise `to_noise` @ (1, row - centre), for whole rows."""
+        heights = self._heights().expand(len(to_noise))
+        return whitened_scores(rows, self._whitening() @ to_noise, heights, centre, self.fused)
+
     def log_density(self, rows: Rows, means: Tensor, centre: Tensor) -> Tensor:
-        whitening, heights = self._whitening().expand(len(means), -1, -1), self._heights()
-        shifts = -(whitening @ (means.double() - centre)[:, :, None]).flatten()
-        stacked = whitening.flatten(0, 1).T
-
-        def score(block: Rows) -> Tensor:
-            white = torch.addmm(shifts, block.values.double() - centre, stacked)
-            squares = white.unflatten(1, means.shape).square().sum(2)
-            return torch.add(heights, squares, alpha=-0.5).to(means.dtype)
-
-        scores = rows.map_blocks(score, means.numel())
+        shifts = centre - means.double()
+        to_noise = torch.cat([shifts[:, :, None], torch.diag_embed(torch.ones_like(shifts))], 2)
+        scores = self.log_density_after(rows, to_noise, centre)
         if rows.present is None:
             return scores
         partial = (~rows.present).any(1).nonzero()[:, 0]
         some = Rows(rows.values, rows.present).take(partial)
 
         def marginal(block: Rows) -> Tensor:
-            return self.log_density_of(block.values.double() - means[:, None], block.present)
+            assert block.present is not None
+            completed = self._complete(block.values.double() - means[:, None], block.present)
+            squares = (completed.residuals @ self._whitening().mT).square().sum(2).T
+            volumes = completed.log_volumes[completed.patterns]
+            return (self._heights() + volumes - squares / 2).to(scores.dtype)
 
         width = means.numel() * means.shape[1]
         return scores.index_copy(0, partial, some.map_blocks(marginal, width))
-
-    def log_density_of(self, residuals: Tensor, present: Tensor | None) -> Tensor:
-        """The log-density [n, K] of float64 `residuals` [K, n, D]."""
-        scores = self._heights()
-        if present is not None:
-            completed = self._complete(residuals, present)
-            residuals = completed.residuals
-            scores = scores + completed.log_volumes[completed.patterns]
-        white = residuals @ self._whitening().mT
-        return (scores - white.square().sum(2).T / 2).to(self.logs.dtype)
 
     def _complete(self, residuals: Tensor, present: Tensor) -> _Completed:
         whitening = self._whitening().expand(len(residuals), -1, -1)
@@ -137,7 +130,7 @@ class FullNoise(Noise):
             some = Rows(rows.values, rows.present).take(partial)
             sums = some.sum_blocks(expected, weights[partial], len(means) * width * width)
             weights = weights.index_fill(0, partial, 0)
-        products = sums + product_sums(rows, weights, centre)
+        products = sums + product_sums(rows, weights, centre, self.fused)
         return {
             "mass": products[:, 0, :1],
             "first": products[:, 0, 1:],

@@ -8,9 +8,9 @@ from torch import Tensor
 
 from latentfit.errors import InputError
 from latentfit.kmeans import kmeans
-from torch_hmm.clustering import standardise
 from torch_hmm.emissions.base import Emissions, Sums
 from torch_hmm.emissions.categorical import draw_columns
+from torch_hmm.emissions.features import standardise
 from torch_hmm.emissions.gaussian import Gaussian
 from torch_hmm.emissions.rows import Rows
 from torch_hmm.limits import MAX_STATES, check_count

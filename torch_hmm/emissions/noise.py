@@ -21,6 +21,8 @@ class Noise(nn.Module):
     form: str
     log_floor: Tensor
     varies: Tensor
+    fused = True
+    """Whether the passes over the rows may run as kernels."""
 
     def __init__(self, variances: Tensor) -> None:
         super().__init__()

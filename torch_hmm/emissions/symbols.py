@@ -2,8 +2,9 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from itertools import compress
 from numbers import Real
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -21,6 +22,8 @@ _OPEN_VOCABULARY = 5
 
 def name_of(cell: object) -> str:
     """A symbol's text. The number 3, 3.0 and "3" are one symbol."""
+    if type(cell) is str:
+        return cell
     if isinstance(cell, Real) and float(cell).is_integer():
         return str(int(float(cell)))
     return str(cell)
@@ -44,13 +47,10 @@ class Alphabet:
 
     def encode(self, cells: list[Any]) -> np.ndarray:
         """Each cell's column, MISSING or UNSEEN."""
-        try:
-            codes = {
-                cell: MISSING if is_absent(cell) else self._codes.get(name_of(cell), UNSEEN)
-                for cell in dict.fromkeys(cells)
-            }
-        except TypeError:
-            raise InputError("a symbol must be a string or a number") from None
+        codes = {
+            cell: MISSING if is_absent(cell) else self._codes.get(name_of(cell), UNSEEN)
+            for cell in _distinct(cells)
+        }
         return np.fromiter(map(codes.__getitem__, cells), np.int64, len(cells))
 
 
@@ -91,29 +91,56 @@ def numbered_codes(
     return numbers.reshape(-1).long(), present
 
 
-def find_symbols(
-    values: Values, offsets: Tensor | None, rare: int | None, n_symbols: int | None
-) -> dict[str, Any]:
-    """The options of a `Categorical` that covers a column of data [N, 1].
+class Vocabulary(NamedTuple):
+    """The options of a blank `Categorical`, and the labels of rare symbols that it names."""
 
-    Symbols seen at most `rare` times are pooled as the unknown symbol. By default that is done to
-    text seen once, where there is enough of it to suggest that new data will bring more.
+    options: dict[str, Any]
+    rare_labels: list[int]
+
+
+def find_symbols(
+    values: Values,
+    offsets: Tensor | None,
+    labels: Tensor | None,
+    rare: int | None,
+    n_symbols: int | None,
+) -> Vocabulary:
+    """The symbols of a column of data [N, 1], whose states are `labels` [N] where not -1.
+
+    Symbols seen at most `rare` times teach the unknown symbol. By default that is text seen once,
+    where there is enough of it to suggest that new data will bring more. A rare symbol is read as
+    the unknown one, unless a label says enough about it for a column of its own.
     """
     if not has_text(values) and not rare:
         codes, _ = numbered_codes(values, offsets, n_symbols or MAX_SYMBOLS, False)
-        return {"n_symbols": n_symbols or int(codes.max()) + 1}
+        return Vocabulary({"n_symbols": n_symbols or int(codes.max()) + 1}, [])
     if n_symbols is not None or (rare or 0) < 0:
         raise InputError("rare must be 0 or more, and n_symbols is for symbols that are numbers")
-    counts: Counter[str] = Counter()
-    for cell, count in Counter(values[:, 0].tolist()).items():
-        if not is_absent(cell):
-            counts[name_of(cell)] += count
+    cells = values[:, 0].tolist()
+    seen = Alphabet(
+        sorted({name_of(c) for c in _distinct(cells) if not is_absent(c)}, key=natural_order)
+    )
+    index = seen.encode(cells)
+    present = index != MISSING
+    counts = np.bincount(index[present], minlength=len(seen.names))
     if rare is None:
-        singles = sum(count == 1 for count in counts.values())
-        rare = int(_OPEN_VOCABULARY <= singles < len(counts))
-    names = sorted((name for name, count in counts.items() if count > rare), key=natural_order)
-    unknown = len(names) < len(counts)
-    return {"n_symbols": len(names) + unknown, "symbols": names, "unknown": unknown}
+        rare = int(_OPEN_VOCABULARY <= (counts == 1).sum() < len(counts))
+    named, rare_labels = counts > rare, []
+    unknown = not named.all()
+    if labels is not None:
+        states = labels.cpu().numpy()[present]
+        taught = ~named[index[present]] & (states >= 0)
+        named[index[present][taught]], rare_labels = True, states[taught].tolist()
+    names = list(compress(seen.names, named))
+    options = {"n_symbols": len(names) + unknown, "symbols": names, "unknown": unknown}
+    return Vocabulary(options, rare_labels)
+
+
+def _distinct(cells: list[Any]) -> dict[Any, None]:
+    try:
+        return dict.fromkeys(cells)
+    except TypeError:
+        raise InputError("a symbol must be a string or a number") from None
 
 
 def natural_order(name: str) -> tuple[bool, int, str]:
