@@ -91,7 +91,9 @@ class ScanSolver(Solver):
 
     @staticmethod
     @abstractmethod
-    def pull_runs(trellis: Trellis, filtered: Tensor, last: Tensor, sources: Tensor | None) -> Flow:
+    def pull_runs(
+        trellis: Trellis, filtered: Tensor, last: Tensor, sources: Tensor | None, pairs: bool
+    ) -> Flow:
         """`pull_back`, step by step."""
 
     @staticmethod
@@ -109,19 +111,23 @@ class ScanSolver(Solver):
         runs = self._chunks.runs._replace(start=coarse.log_probs[0::2].to(dtype))
         return self.sweep_runs(runs, keep, best)._replace(totals=coarse.totals)
 
-    def pull_back(self, filtered: Tensor, last: Tensor, sources: Tensor | None = None) -> Flow:
+    def pull_back(
+        self, filtered: Tensor, last: Tensor, sources: Tensor | None, pairs: bool = True
+    ) -> Flow:
         if not self.cuts:
-            return self.pull_runs(self.trellis, filtered, last, sources)
+            return self.pull_runs(self.trellis, filtered, last, sources, pairs)
         chunks, summary = self._chunks, self._summary(best=False)
         coarse_sources = None
         if sources is not None:
             nothing = filtered.new_zeros(len(chunks), self.trellis.n_states)
-            local = self.pull_runs(chunks.runs, filtered, nothing, sources).steps[chunks.firsts]
-            coarse_sources = torch.stack([local, nothing], 1).flatten(0, 1).double()
+            local = self.pull_runs(chunks.runs, filtered, nothing, sources, False).steps
+            coarse_sources = torch.stack([local[chunks.firsts], nothing], 1).flatten(0, 1).double()
         coarse_filtered = summary.sweep("filtered").log_probs
-        coarse = summary.pull_back(coarse_filtered, last.double(), coarse_sources)
-        flow = self.pull_runs(chunks.runs, filtered, coarse.steps[1::2].to(last.dtype), sources)
-        self.trellis.add_pairs(flow.pairs, chunks.firsts, coarse.pairs[0::2])
+        coarse = summary.pull_back(coarse_filtered, last.double(), coarse_sources, pairs)
+        lasts = coarse.steps[1::2].to(last.dtype)
+        flow = self.pull_runs(chunks.runs, filtered, lasts, sources, pairs)
+        if pairs:
+            self.trellis.add_pairs(flow.pairs, chunks.firsts, coarse.pairs[0::2])
         return flow
 
     def trace(self, last: Tensor) -> Tensor:

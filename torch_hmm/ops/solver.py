@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple
 import torch
 from torch import Tensor
 
-from torch_hmm.ops.logmath import normalize
+from torch_hmm.ops.logmath import log_divide
 from torch_hmm.ops.results import Counts, Paths, Posteriors
 from torch_hmm.ops.trellis import Trellis
 
@@ -19,6 +19,14 @@ class Sweep(NamedTuple):
 
     log_probs: Tensor
     log_scales: Tensor
+    totals: Tensor
+
+
+class Conclusion(NamedTuple):
+    """A sweep's messages, and with `end`: the normalised last ones [B, K], and the totals [B]."""
+
+    log_probs: Tensor
+    last: Tensor
     totals: Tensor
 
 
@@ -40,11 +48,14 @@ class Solver(ABC):
         """The forward recursion, with max in place of the sum if `best`. It ignores `end`."""
 
     @abstractmethod
-    def pull_back(self, filtered: Tensor, last: Tensor, sources: Tensor | None = None) -> Flow:
+    def pull_back(
+        self, filtered: Tensor, last: Tensor, sources: Tensor | None, pairs: bool = True
+    ) -> Flow:
         """Carry weights backwards along P(previous state | state, past).
 
         They enter at each run's last step (`last` [B, K]) and anywhere (`sources` [N, K]). The
         last posteriors give all posteriors and counts; a gradient gives the sweep's adjoint.
+        Without `pairs`, the transitions need not be counted.
         """
 
     @abstractmethod
@@ -54,19 +65,28 @@ class Solver(ABC):
         The state [N] before j is the i that maximises emissions[i] + transitions[i, j].
         """
 
+    def conclude(self, keep: Literal["filtered", "last"], best: bool = False) -> Conclusion:
+        log_probs, _, totals = self.sweep(keep, best)
+        last = log_probs if keep == "last" else log_probs[self.trellis.upload(self.trellis.lasts)]
+        closed = self._close(last)
+        closing = closed.amax(1) if best else closed.logsumexp(1)
+        last = log_divide(closed, closing[:, None])
+        return Conclusion(log_probs, last, (totals + closing).to(last.dtype))
+
     def log_likelihood(self) -> Tensor:
-        sweep = self.sweep("last")
-        total = sweep.totals + self._close(sweep.log_probs).logsumexp(1)
-        return total.to(sweep.log_probs.dtype)
+        return self.conclude("last").totals
 
     def posteriors(self) -> Posteriors:
-        flow, log_likelihood = self._smooth(None)
-        return Posteriors(flow.steps, log_likelihood)
+        filtered, last, totals = self.conclude("filtered")
+        return Posteriors(self.pull_back(filtered, last.exp(), None, pairs=False).steps, totals)
 
     def counts(self, weights: Tensor | None) -> Counts:
         trellis = self.trellis
-        (steps, pairs), log_likelihood = self._smooth(weights)
-        first, last = steps[trellis.upload(trellis.firsts)], steps[trellis.upload(trellis.lasts)]
+        filtered, last, log_likelihood = self.conclude("filtered")
+        last = last.exp() if weights is None else last.exp() * weights[:, None]
+        steps, pairs = self.pull_back(filtered, last, None)
+        del filtered
+        first = steps[trellis.upload(trellis.firsts)]
         if trellis.emission_index is not None:
             table = steps.new_zeros(trellis.emissions.shape, dtype=torch.float64)
             steps = table.index_add_(0, trellis.emission_index, steps.double())
@@ -79,22 +99,14 @@ class Solver(ABC):
         )
 
     def viterbi(self) -> Paths:
-        trellis = self.trellis
-        filtered, _, totals = self.sweep("filtered", best=True)
-        closing, last = self._close(filtered[trellis.upload(trellis.lasts)]).max(1)
-        messages = trellis._replace(emissions=filtered, emission_index=None)
-        return Paths(type(self)(messages).trace(last), (totals + closing).to(filtered.dtype))
+        filtered, last, totals = self.conclude("filtered", best=True)
+        messages = self.trellis._replace(emissions=filtered, emission_index=None)
+        return Paths(type(self)(messages).trace(last.argmax(1)), totals)
 
     def backtrack(self) -> Tensor:
         """`trace` from the best last states."""
         trellis = self.trellis
         return self.trace(self._close(trellis.emissions[trellis.upload(trellis.lasts)]).argmax(1))
-
-    def _smooth(self, weights: Tensor | None) -> tuple[Flow, Tensor]:
-        filtered, _, totals = self.sweep("filtered")
-        closed = self._close(filtered[self.trellis.upload(self.trellis.lasts)])
-        last = normalize(closed) if weights is None else normalize(closed) * weights[:, None]
-        return self.pull_back(filtered, last), (totals + closed.logsumexp(1)).to(last.dtype)
 
     def _close(self, last: Tensor) -> Tensor:
         return last if self.trellis.end is None else last + self.trellis.end

@@ -50,6 +50,11 @@ def _product_form(trellis: Trellis) -> tuple[Tensor, Tensor] | None:
     return ((scores.double() - high).exp(), high) if high - low < _SAFE_SPREAD else None
 
 
+def moves_into(trellis: Trellis, steps: Tensor, before: Tensor, arrived: Tensor) -> Tensor:
+    """How the weights [n, K] at some steps came, [n, K, K], given the log messages `before`."""
+    return normalize(before[..., None] + trellis.transitions_at(steps), 1) * arrived[:, None, :]
+
+
 class TensorSolver(ScanSolver):
     def longest_uncut(self) -> int:
         return 64
@@ -91,7 +96,9 @@ class TensorSolver(ScanSolver):
         return Sweep(kept, log_scales, totals)
 
     @staticmethod
-    def pull_runs(trellis: Trellis, filtered: Tensor, last: Tensor, sources: Tensor | None) -> Flow:
+    def pull_runs(
+        trellis: Trellis, filtered: Tensor, last: Tensor, sources: Tensor | None, pairs: bool
+    ) -> Flow:
         flow = Flow(torch.empty_like(filtered), trellis.new_pairs())
         products = _product_form(trellis)
 
@@ -100,11 +107,12 @@ class TensorSolver(ScanSolver):
             if products is not None:
                 weights, probs = products[0], before.double().exp()
                 ratios = arrived / (probs @ weights).clamp(min=1e-290)
-                flow.pairs.addcmul_(probs.mT @ ratios, weights)
+                if pairs:
+                    flow.pairs.addcmul_(probs.mT @ ratios, weights)
                 return probs * (ratios @ weights.mT)
-            origins = normalize(before[..., None] + trellis.transitions_at(steps), 1)
-            moves = origins * arrived[:, None, :]
-            trellis.add_pairs(flow.pairs, steps, moves)
+            moves = moves_into(trellis, steps, before, arrived)
+            if pairs:
+                trellis.add_pairs(flow.pairs, steps, moves)
             return moves.sum(2)
 
         for group in _locksteps(trellis, products is not None):

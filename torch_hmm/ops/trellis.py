@@ -87,7 +87,7 @@ _ORIGIN = np.zeros(1, np.int64)
 
 
 def unroll(problem: Problem) -> Trellis:
-    """Read and check the layout. Indexes on a GPU are not read: that would make the host wait."""
+    """Read and check the layout."""
     start, transitions, emissions, end, offsets, emission_index, transition_index, _ = problem
     steps = problem.n_steps
     if offsets is None:
@@ -110,8 +110,12 @@ def unroll(problem: Problem) -> Trellis:
 
 
 def check_range(name: str, index: Tensor, size: int) -> None:
-    """Refuse an index on the CPU that is negative or not below `size`."""
+    """Refuse an index that is negative or not below `size`.
+
+    A GPU does so by an assertion of its own, as for any indexing, so that the host need not wait.
+    """
     if not index.is_cpu:
+        torch._assert_async((index.clamp(0, size - 1) == index).all(), f"{name} is out of range")
         return
     values = index.numpy()
     step = values.view(np.uint64).argmax()  # A negative index reads as a huge one.

@@ -2,6 +2,7 @@
 
 import itertools
 import math
+import os
 from dataclasses import dataclass, fields, replace
 
 import numpy as np
@@ -10,6 +11,7 @@ from scipy.special import logsumexp
 
 from torch_hmm import ops
 
+INTERPRETING = os.environ.get("TRITON_INTERPRET") == "1"
 SCORES = ("start", "transitions", "emissions", "end")
 LAYOUTS = {
     "plain": {},

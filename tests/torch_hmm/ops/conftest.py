@@ -1,20 +1,17 @@
-from importlib.util import find_spec
-
 import pytest
 
+from tests.torch_hmm.ops.cases import INTERPRETING
 
-@pytest.fixture(params=["torch", "numba"])
+
+@pytest.fixture(params=["triton"] if INTERPRETING else ["torch", "auto"])
 def backend(request, device):
-    if request.param == "numba" and device.type != "cpu":
-        pytest.skip("Numba runs on the CPU")
-    if request.param == "triton" and find_spec("triton") is None:
-        pytest.skip("Triton is not installed")
+    """The tensor ops, and the device's kernels: Numba on the CPU and Triton on CUDA."""
     return request.param
 
 
 @pytest.fixture
-def compiled_backend(backend, device):
+def compiled_backend(backend):
     """For inputs too large for Triton's interpreter."""
-    if backend == "triton" and device.type == "cpu":
+    if INTERPRETING:
         pytest.skip("too large for the interpreter")
     return backend

@@ -228,7 +228,7 @@ def _forward(
     floor: float,
     bounds: Bounds,
 ) -> None:
-    """Take a group of runs, longest first, over the times [begin, stop), and update their totals."""
+    """Take a group of runs, longest first, over the times [begin, stop); update their totals."""
     states, span, going = arrays.emissions.shape[1], work.span, len(group)
     for lane in range(going):
         run, base = group[lane], lane * span

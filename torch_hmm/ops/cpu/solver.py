@@ -86,15 +86,17 @@ class CpuSolver(Solver):
         totals = self._sweep_into(record, best, closed=False)
         return Sweep(*map(torch.from_numpy, (record.log_probs, record.log_scales, totals)))
 
-    def pull_back(self, filtered: Tensor, last: Tensor, sources: Tensor | None = None) -> Flow:
+    def pull_back(
+        self, filtered: Tensor, last: Tensor, sources: Tensor | None, pairs: bool = True
+    ) -> Flow:
         arrays, tallies = self.arrays, ThreadTallies(self.arrays, table=False, pairs=True)
         given = _numpy(filtered), _numpy(last), _numpy(last[:0] if sources is None else sources)
         self._share(
             self.runs, lambda runs: logspace.pull_back(arrays, runs, *given, tallies.new(runs))
         )
         sums = tallies.total()
-        pairs = torch.from_numpy(sums.pairs).view(self.trellis.transitions.shape)
-        return Flow(torch.from_numpy(sums.posteriors), pairs)
+        moves = torch.from_numpy(sums.pairs).view(self.trellis.transitions.shape)
+        return Flow(torch.from_numpy(sums.posteriors), moves)
 
     def trace(self, last: Tensor) -> Tensor:
         states, ends = np.empty(self.trellis.n_steps, np.int64), _numpy(last)
