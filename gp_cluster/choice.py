@@ -1,6 +1,5 @@
-"""Choosing the number of clusters, by the Bayesian information criterion."""
+"""Choosing the number of clusters, by a penalised likelihood."""
 
-import math
 from typing import NamedTuple
 
 import numpy as np
@@ -14,22 +13,28 @@ from latentfit.progress import Progress, bar
 from latentfit.settings import Settings
 
 _FEWEST_TRIED, _PATIENCE = 5, 2
+_PENALTY, _TRUSTED_GENES = 2.0, 1200
 
 
 class Candidate(NamedTuple):
-    """One number of clusters. The lowest `bic` wins."""
+    """One number of clusters. The lowest `criterion` wins."""
 
     k: int
     log_likelihood: float
-    bic: float
+    criterion: float
 
 
 def _candidate(k: int, log_likelihood: float, per_class: int, genes: int) -> Candidate:
-    return Candidate(k, log_likelihood, k * per_class * math.log(genes) - 2 * log_likelihood)
+    """A parameter costs about what BIC asks up to a thousand genes, and more beyond.
+
+    No real cluster is exactly Gaussian, and what splitting one gains grows with the genes.
+    """
+    cost = _PENALTY * (1 + genes / _TRUSTED_GENES)
+    return Candidate(k, log_likelihood, k * per_class * cost - log_likelihood)
 
 
 def best(candidates: list[Candidate]) -> Candidate:
-    return min(candidates, key=lambda candidate: candidate.bic)
+    return min(candidates, key=lambda candidate: candidate.criterion)
 
 
 def compare_shared(

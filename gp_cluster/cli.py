@@ -89,8 +89,8 @@ def cluster(
 
     import gp_cluster
     from gp_cluster.reading.design import parse_times
-    from gp_cluster.reading.units import convert
     from gp_cluster.results import FILES, MODEL_FILE
+    from gp_cluster.units import convert
 
     if output.exists() and not output.is_dir():
         raise InputError(f"cannot write into {output}: it is not a folder")

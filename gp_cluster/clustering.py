@@ -114,6 +114,7 @@ class Clustering(nn.Module):
 
     def transformed(self, data: Expression) -> tuple[Genes, np.ndarray]:
         """The genes on the grid after any logarithm, and the reasons to skip some."""
+        data = data.in_unit(self.description.unit)
         genes = Genes.place(data, self.grid, self.mixture.basis.device, self.backend)
         return self.transform.apply(genes), reasons_to_skip(genes.values)
 
@@ -209,7 +210,7 @@ class Clustering(nn.Module):
 
         Measured values are kept, with bands of no width. A gene without values stays empty.
         """
-        table = as_expression(data, times)
+        table = as_expression(data, times).in_unit(self.description.unit)
         if table.times.ndim == 2:
             raise InputError("genes with their own times have no table to fill; use gene_curves")
         columns = self.grid.columns(table)

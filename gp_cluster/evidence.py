@@ -13,7 +13,7 @@ from gp_cluster.ops.linalg import diagonal, identity, invert
 
 Role = Literal["curves", "deviations"]
 
-_ROUNDS = 20
+_ROUNDS, _TRIAL_ROUNDS, _FINALISTS = 15, 6, 6
 _FLOOR = 1e-6
 _OF_A_MEASUREMENT = ("replicate", "noise")
 
@@ -126,13 +126,13 @@ class ChosenKernel:
         return cls(grid, saved["role"], Shape(*saved["shape"]), np.array(saved["variances"]))
 
 
-def _fit_variances(terms: Tensor, scatter: Tensor) -> tuple[Tensor, Tensor]:
+def _fit_variances(terms: Tensor, scatter: Tensor, rounds: int = _ROUNDS) -> tuple[Tensor, Tensor]:
     """Maximum-likelihood weights [C, J] of terms [C, J, D, D] for a scatter matrix, or one for
     each C, and the deviances [C]. The multiplicative update never lowers the likelihood."""
     scale = diagonal(scatter).mean(-1)[..., None] + 1e-12
     flat = terms.flatten(2)
     variances = (scale / terms.shape[1]).expand(terms.shape[:2])
-    for _ in range(_ROUNDS):
+    for _ in range(rounds):
         precisions, log_dets = invert((variances[:, None] @ flat).view_as(terms[:, 0]))
         both = torch.stack([precisions @ scatter @ precisions, precisions], dim=-1)
         wanted, had = (flat @ both.flatten(1, 2)).unbind(-1)
@@ -147,10 +147,19 @@ def _projected_terms(grid: Grid, shapes: list[Shape], role: Role, basis: Tensor)
     return torch.stack([basis @ term @ basis.mT for term in terms.values()], dim=1)
 
 
-def choose_kernel(grid: Grid, role: Role, basis: Tensor, scatter: Tensor) -> ChosenKernel:
-    """The kernel that best explains vectors whose mean outer product, in `basis`, is `scatter`."""
-    shapes = candidate_shapes(grid)
-    variances, deviances = _fit_variances(_projected_terms(grid, shapes, role, basis), scatter)
+def choose_kernel(
+    grid: Grid, role: Role, basis: Tensor, scatter: Tensor, shape: Shape | None = None
+) -> ChosenKernel:
+    """The kernel that best explains vectors whose mean outer product, in `basis`, is `scatter`.
+
+    Given a `shape`, only the variances are chosen.
+    """
+    shapes = [shape] if shape else candidate_shapes(grid)
+    terms = _projected_terms(grid, shapes, role, basis)
+    if len(shapes) > _FINALISTS:
+        finalists = _fit_variances(terms, scatter, _TRIAL_ROUNDS)[1].argsort()[:_FINALISTS]
+        shapes, terms = [shapes[place] for place in finalists.tolist()], terms[finalists]
+    variances, deviances = _fit_variances(terms, scatter)
     best = int(deviances.argmin())
     return ChosenKernel(grid, role, shapes[best], variances[best].numpy(force=True))
 
@@ -163,14 +172,14 @@ def refit_kernel(kernel: ChosenKernel, basis: Tensor, scatters: Tensor) -> Chose
 
 
 def explain_deviations(
-    grid: Grid, basis: Tensor, scatter: Tensor, genes: int
+    grid: Grid, basis: Tensor, scatter: Tensor, genes: int, shape: Shape | None = None
 ) -> tuple[ChosenKernel, Tensor]:
     """The deviations' kernel, and its matrix [D, D] plus the directions in which they vary far
     more than it allows, as they do along a batch effect."""
     threshold = 3 * (1 + (len(scatter) / genes) ** 0.5) ** 2
     excess = torch.zeros_like(scatter)
     for _ in range(3):
-        kernel = choose_kernel(grid, "deviations", basis, scatter - excess)
+        kernel = choose_kernel(grid, "deviations", basis, scatter - excess, shape)
         matrix = basis @ kernel.matrix(basis.device) @ basis.mT
         factor = torch.linalg.cholesky(matrix)
         whitened = torch.linalg.solve(factor, torch.linalg.solve(factor, scatter).mT)

@@ -7,6 +7,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from gp_cluster.units import convert
 from latentfit.errors import InputError, check_limit
 
 MAX_SAMPLES = 10_000
@@ -90,6 +91,13 @@ class Expression:
 
     def __len__(self) -> int:
         return len(self.values)
+
+    def in_unit(self, unit: str) -> Self:
+        """The table with its times in this unit, where both units are known."""
+        factor = convert(1.0, self.unit, unit)
+        return (
+            self if factor == 1 else replace(self, times=(factor * self.times).round(10), unit=unit)
+        )
 
     def pick(self, condition: str) -> Self:
         """The samples of one condition."""

@@ -25,7 +25,8 @@ _CAPTIONS = {
     "independent": "These classes differ in smoothness and noise, not in shape. Thin lines are "
     "some of a class's genes, and the band holds 95% of the curves that it draws.",
     "heat_map": "Standardised genes by cluster, the most certain first. Missing values are grey.",
-    "choice_of_k": "The Bayesian information criterion for each k; the lowest wins.",
+    "choice_of_k": "For each k, a penalty for its parameters less the log-likelihood. The lowest "
+    "wins; where the curve is flat, the data support several k about equally.",
 }
 
 

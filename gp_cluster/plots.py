@@ -156,6 +156,6 @@ def plot_choice(clustering: Clustering) -> Figure:
         axes.plot(counts, scores - scores.min(), marker="o", markersize=3)
         axes.plot(clustering.k, 0, "o", color="C3", label=f"chosen: {clustering.k}")
         axes.xaxis.set_major_locator(MaxNLocator(integer=True))
-        axes.set(xlabel="number of clusters", ylabel="BIC above the best")
+        axes.set(xlabel="number of clusters", ylabel="criterion above the best (nats)")
         axes.legend()
     return drawing

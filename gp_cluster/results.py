@@ -5,6 +5,7 @@ from pathlib import Path
 import numpy as np
 
 from gp_cluster import sheets
+from gp_cluster.choice import Candidate
 from gp_cluster.clustering import Assignments, Clustering
 from gp_cluster.expression import Expression
 from gp_cluster.inputs import Data, as_expression
@@ -56,7 +57,7 @@ def write_results(
     if found is not None and (found.labels >= 0).any():
         figures["heat_map"] = plot_heat_map(clustering, table, assignments=found)
     if clustering.comparison:
-        tables["choice_of_k"] = Sheet(["k", "log_likelihood", "bic"], clustering.comparison)
+        tables["choice_of_k"] = Sheet(Candidate._fields, clustering.comparison)
         figures["choice_of_k"] = plot_choice(clustering)
     pictures = {name: render(drawing, dpi=130) for name, drawing in figures.items()}
     steps = describe_steps(clustering, table, fitted)

@@ -66,11 +66,14 @@ def merge_down(
     most = max(k, min(k + _SPARE_CLASSES, len(sample) // 3))
     mixture = DirectionMixture(sample.grid, most, sample.device)
     begin_learned(mixture, sample, filled, guess_members(filled, most, 1, random))
-    mixture.shrink_towards_kernel(filled)
-    improve(mixture, sample, settings, 8)
+    improve(mixture, sample, settings, 2)
+    mixture.shrink_towards_kernel(sample)
+    improve(mixture, sample, settings, 5)
     for classes in range(most, 0, -1):
-        improve(mixture, sample, settings, 8 if classes <= k else 3)
+        improve(mixture, sample, settings, 3)
         if classes <= k:
+            mixture.shrink_towards_kernel(sample)
+            improve(mixture, sample, settings, 5)
             yield mixture
         if classes > 1:
             mixture.merge_closest()

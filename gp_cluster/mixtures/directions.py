@@ -7,7 +7,8 @@ model says so, and leaves each gene's scale free.
 import torch
 from torch import Tensor
 
-from gp_cluster.evidence import choose_kernel
+from gp_cluster.evidence import explain_deviations
+from gp_cluster.genes import Genes
 from gp_cluster.grid import Grid
 from gp_cluster.mixtures.learned import LearnedMixture
 from gp_cluster.ops.linalg import LOG_2PI, Products
@@ -24,6 +25,8 @@ class DirectionMixture(LearnedMixture):
     """
 
     centred = True
+    # A class of one gene could otherwise gain much by pointing at it ever more sharply.
+    mean_pseudo_count = 1.0
 
     def __init__(self, grid: Grid, classes: int, device: torch.device) -> None:
         super().__init__(grid, 1, classes, tied=True, device=device)
@@ -40,16 +43,17 @@ class DirectionMixture(LearnedMixture):
             + (peak - found.centre / widening - spread.log() + LOG_2PI)
         )
 
-    def shrink_towards_kernel(self, filled: Tensor) -> None:
-        """Make the target a kernel fitted to the genes [N, P] as one group.
+    def shrink_towards_kernel(self, genes: Genes) -> None:
+        """Make the target the kernel that best explains the genes' deviations from their classes.
 
-        With few genes, a free covariance would explain away the clusters themselves.
+        With few genes, a free covariance would explain away the clusters themselves. The
+        kernel's shape is chosen once, and kept as the classes merge.
         """
-        centred = (filled - filled.mean(0)) @ self.basis.mT
-        scatter = (centred.mT @ centred + self.target) / (len(filled) + 1)
-        kernel = choose_kernel(self.grid, "deviations", self.basis, scatter)
-        matrix = self.basis @ kernel.matrix(filled.device) @ self.basis.mT
-        self.target = matrix * self.target.trace() / matrix.trace()
+        scatter = (self.statistics(genes)["scatter"][0, 0] + self.target) / (len(genes) + 1)
+        known = self.kernels.get("deviations")
+        self.kernels["deviations"], self.target = explain_deviations(
+            self.grid, self.basis, scatter, len(genes), known and known.shape
+        )
         self.strength.fill_(min(len(self.basis) ** 2, _MOST_STRENGTH))
 
     def merge_closest(self) -> None:

@@ -11,8 +11,6 @@ from gp_cluster.mixtures.base import Components, Mixture
 from gp_cluster.ops.linalg import diagonal, identity, inverse_root, invert
 from latentfit.model import Statistics
 
-_MEAN_PSEUDO_COUNT = 0.2
-
 
 def as_root(parameter: Tensor) -> Tensor:
     """The upper triangular matrix whose diagonal is stored as its logarithm."""
@@ -31,6 +29,7 @@ class LearnedMixture(Mixture):
     The M-step then gives Σ = (scatter + strength · target) / (genes + strength).
     """
 
+    mean_pseudo_count = 0.2
     target: Tensor
     strength: Tensor
 
@@ -73,13 +72,13 @@ class LearnedMixture(Mixture):
 
     def _means_prior(self, precisions: Tensor) -> Tensor:
         pulls = (precisions @ self.means[..., None])[..., 0]
-        return -0.5 * _MEAN_PSEUDO_COUNT * (pulls * self.means).sum((1, 2))
+        return -0.5 * self.mean_pseudo_count * (pulls * self.means).sum((1, 2))
 
     def _update_means(self, totals: Statistics, sums: Tensor) -> Tensor:
         """Set the means, and return what they add to each class's scatter, [R, K, D, D]."""
         weights = totals["weights"][..., None]
-        self.means.copy_((sums + weights * self.means) / (weights + _MEAN_PSEUDO_COUNT))
-        return _MEAN_PSEUDO_COUNT * self.means[..., :, None] * self.means[..., None, :]
+        self.means.copy_((sums + weights * self.means) / (weights + self.mean_pseudo_count))
+        return self.mean_pseudo_count * self.means[..., :, None] * self.means[..., None, :]
 
     def m_step(self, totals: Statistics) -> None:
         super().m_step(totals)

@@ -9,7 +9,7 @@ import numpy as np
 
 from gp_cluster.expression import occurrences
 from gp_cluster.reading.labels import Sample, parse_labels
-from gp_cluster.reading.units import in_one_unit
+from gp_cluster.units import in_one_unit
 from latentfit.errors import InputError
 
 GivenTimes = Sequence[float | str] | np.ndarray

@@ -58,9 +58,15 @@ def _restore_first_row(table: Table, times: GivenTimes | None) -> Table:
         header = ["", *(f"column {number}" for number in range(2, len(first) + 1))]
         rows, lines = [first, *table.rows], [table.lines[0] - 1, *table.lines]
         return replace(table, header=header, rows=rows, lines=lines)
-    if not table.has_header and times is None and len(table.rows) > 1:
+    if table.has_header or is_gene or len(table.rows) == 1:
+        return table
+    genes = table.take(range(1, len(table.rows)))
+    if not first[-1] and any(row[-1] for row in genes.rows):
+        # R's write.table gives the column of row names no cell in the header.
+        return replace(genes, header=["", *first[:-1]], notes=[])
+    if times is None:
         notes = [f"took line {table.lines[0]} for the times, and numbered the genes"]
-        return replace(table.take(range(1, len(table.rows))), header=first, notes=notes)
+        return replace(genes, header=first, notes=notes)
     return table
 
 

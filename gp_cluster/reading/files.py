@@ -11,7 +11,6 @@ from gp_cluster.expression import Expression, occurrences
 from gp_cluster.reading.design import GivenTimes, number_replicates, quoted
 from gp_cluster.reading.dialects import settle_header
 from gp_cluster.reading.long import Roles, is_long, read_long
-from gp_cluster.reading.units import convert
 from gp_cluster.reading.wide import read_wide
 from latentfit.errors import InputError
 from latentfit.settings import FilePath
@@ -69,17 +68,18 @@ def _join(parts: list[Expression], sources: list[str]) -> Expression:
     if len(rows) == sum(map(len, keys)):
         raise InputError(f"{' and '.join(sources)} have no gene in common, so cannot be joined")
     unit = next(filter(None, (part.unit for part in parts)), "")
+    parts = [part.in_unit(unit) for part in parts]
     own_times = any(part.times.ndim == 2 for part in parts)
     values, times, notes, annotations = [], [], [], []
     for part, source, own_keys in zip(parts, sources, keys, strict=True):
         places = [rows[key] for key in own_keys]
         values.append(_spread(part.values, places, len(rows), np.nan))
-        moments = convert(1.0, part.unit, unit) * part.times
+        moments = part.times
         if own_times:
             moments = _spread(
                 np.broadcast_to(moments, part.values.shape), places, len(rows), np.nan
             )
-        times.append(moments.round(10) if part.unit != unit else moments)
+        times.append(moments)
         notes += [f"{source}: {note}" for note in part.notes]
         if absent := len(rows) - len(part):
             notes.append(f"{source} lacks {absent:,} of the genes, whose values there are missing")

@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from gp_cluster.reading.units import UNITS, convert
+from gp_cluster.units import UNITS, convert
 
 _LONGEST = 300
 _UNIT = "|".join(sorted(UNITS, key=len, reverse=True))
@@ -34,6 +34,7 @@ _NAME_DOT_TIME = _pattern(r"([a-z]{2,})(\d+)\.(?=\d)")
 _SERIAL = _pattern(
     r"(unnamed|sample|s|gs[me]|[sed]r[rxs]|v|var|col|column|array|chip|lane|exp|pc)[ _:.-]*\d+"
 )
+_SERIAL_PART = _pattern(rf"(?<![a-z\d])(?:{_SERIAL.pattern})(?![a-z\d]|[.,]\d)")
 _TIME_WORD = _pattern(rf"{_TIME_WORDS}|{_LEADING_UNITS}")
 _TRAILING_REPLICATE = _pattern(r"[a-f]|0?\d")
 
@@ -136,9 +137,20 @@ def _find_times(labels: list[str]) -> list[_Found | None]:
     return found
 
 
+def _without_serials(labels: list[str]) -> list[str]:
+    """Drop the `S1` of `S1_0h, S2_0h, S3_6h`: a number that each sample has to itself."""
+    matches = [_SERIAL_PART.search(label) for label in labels]
+    serials = [match[0] for match in matches if match]
+    if len(set(serials)) < len(serials):
+        return labels
+    rests = (_SERIAL_PART.sub(" ", label, count=1) for label in labels)
+    return [r if _explicit_time(r) else label for r, label in zip(rests, labels, strict=True)]
+
+
 def parse_labels(labels: Sequence[str]) -> list[Sample | None]:
     """Each label's meaning, judged beside the others; None where it shows no single time."""
     texts = [label.replace("−", "-") if len(label) <= _LONGEST else "" for label in labels]
+    texts = _without_serials(texts)
     marks = [_REPLICATE.search(text) for text in texts]
     texts = _split_names_from_times([_REPLICATE.sub(" ", text, count=1).strip() for text in texts])
     found = _find_times(texts)

@@ -10,7 +10,7 @@ from gp_cluster.expression import MAX_CELLS, MAX_SAMPLES, Expression
 from gp_cluster.grid import MAX_SHARED_TIMES
 from gp_cluster.reading.columns import find_gene_column, named, words
 from gp_cluster.reading.design import Times, one_spelling, parse_times, quoted, timed_samples
-from gp_cluster.reading.units import UNITS
+from gp_cluster.units import UNITS
 from latentfit.errors import InputError, check_limit
 from latentfit.tables import Table
 

@@ -17,7 +17,7 @@ from gp_cluster.reading.design import (
 )
 from gp_cluster.reading.labels import parse_labels
 from latentfit.errors import InputError, check_limit
-from latentfit.tables import Table, is_missing
+from latentfit.tables import Table, is_missing, is_number
 
 _NEVER_SAMPLES = {"gweight", "gorder", "index", "date", "year", "length", "start", "end", "cluster"}
 
@@ -27,7 +27,10 @@ def read_wide(table: Table, times: GivenTimes | None, gene_column: str | None) -
     check_limit(f"columns in {source}", len(header), MAX_SAMPLES + 100)
     others = [column for column in range(len(header)) if not table.is_numeric(column)]
     empty = {column for column in others if all(map(is_missing, table.text(column)))}
-    texts = [column for column in others if column not in empty]
+    # A sample with text in it is an error, which `numbers` reports, and not an annotation.
+    timed = timed_samples(header)
+    slips = {c for c in others if c and c in timed and any(map(is_number, table.text(c)))}
+    texts = [column for column in others if column not in empty | slips]
     gene = find_gene_column(table, texts, gene_column)
     candidates = [
         column
