@@ -9,7 +9,7 @@ from latentfit.plotting import save_figure
 from latentfit.report import Report
 from latentfit.settings import Method
 from translation.bitext import Bitext
-from translation.decoding.spelling import tokenize_corpus
+from translation.decoding.corpus import tokenize_corpus
 from translation.decoding.text import Language
 from translation.decoding.training import fit_translator
 from translation.evaluation import evaluate

@@ -1,7 +1,7 @@
 """Tokenised sentences of one language, stored as word numbers end to end."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import count, islice
 
@@ -14,7 +14,8 @@ from translation.vocabulary import Vocabulary
 
 Text = Iterable[str] | Iterable[Sequence[str]]
 
-_BLOCK = 20_000  # sentences that are split at one time
+_BLOCK, _BLOCK_BYTES = 20_000, 4_000_000  # sentences, or bytes, that are split at one time
+_SMALL = 50_000  # characters that Python splits sooner than the kernel would have loaded
 _LINE_END = b"\xff"  # UTF-8 never has this byte
 
 
@@ -48,21 +49,34 @@ class Sentences:
         """Number the words of lines, or of lists of tokens, the most frequent first."""
         if isinstance(text, str):
             raise InputError("expected a list of sentences, not one string")
-        numbers: defaultdict[str, int] = defaultdict(count().__next__)
-        id_blocks, length_blocks = [np.empty(0, np.int32)], [np.empty(0, np.int64)]
         sentences = iter(text)
-        while block := list(islice(sentences, _BLOCK)):
-            tokens = _tokens_of(block)
-            id_blocks.append(
-                np.fromiter(map(numbers.__getitem__, tokens.words), np.int32)[tokens.ids]
-            )
-            length_blocks.append(np.diff(tokens.offsets))
-        ids, words = np.concatenate(id_blocks), list(numbers)
+        return cls._joined(map(_tokens_of, iter(lambda: list(islice(sentences, _BLOCK)), [])))
 
+    @classmethod
+    def from_bytes(cls, text: bytes) -> "Sentences":
+        """`from_text` for UTF-8 in which line feeds end the lines; the last needs none."""
+        if len(text) < _SMALL:
+            lines = text.decode().split("\n")
+            return cls.from_text(lines if lines[-1] else lines[:-1])
+        return cls._joined(number_tokens(block, b"\n") for block in _blocks_of(text))
+
+    @classmethod
+    def from_ids(
+        cls, words: list[str], ids: NDArray[np.int32], offsets: NDArray[np.int64]
+    ) -> "Sentences":
+        """The same sentences, with their words renumbered from the most frequent."""
         by_frequency = np.argsort(-np.bincount(ids, minlength=len(words)), kind="stable")
         vocabulary = Vocabulary(words[number] for number in by_frequency.tolist())
-        ranks = np.argsort(by_frequency).astype(np.int32)
-        return cls(vocabulary, ranks[ids], offsets_of(np.concatenate(length_blocks)))
+        return cls(vocabulary, np.argsort(by_frequency).astype(np.int32)[ids], offsets)
+
+    @classmethod
+    def _joined(cls, blocks: Iterable[Tokens]) -> "Sentences":
+        numbers: defaultdict[str, int] = defaultdict(count().__next__)
+        ids, lengths = [np.empty(0, np.int32)], [np.empty(0, np.int64)]
+        for block in blocks:
+            ids.append(np.fromiter(map(numbers.__getitem__, block.words), np.int32)[block.ids])
+            lengths.append(np.diff(block.offsets))
+        return cls.from_ids(list(numbers), np.concatenate(ids), offsets_of(np.concatenate(lengths)))
 
     def __len__(self) -> int:
         return len(self.offsets) - 1
@@ -77,10 +91,21 @@ class Sentences:
         return np.diff(self.offsets)
 
 
+def _blocks_of(text: bytes) -> Iterator[bytes]:
+    start = 0
+    while start < len(text):
+        stop = text.find(b"\n", start + _BLOCK_BYTES) + 1 or len(text)
+        yield text[start:stop] if text.endswith(b"\n", 0, stop) else text[start:] + b"\n"
+        start = stop
+
+
 def _tokens_of(block: list) -> Tokens:
     if all(isinstance(sentence, str) for sentence in block):
-        lines = [line.rstrip("\r\n").encode(errors="surrogatepass") for line in block]
-        return number_tokens(_LINE_END.join([*lines, b""]), _LINE_END)
+        lines = [line.rstrip("\r\n") for line in block]
+        if sum(map(len, lines)) >= _SMALL:
+            encoded = [line.encode(errors="surrogatepass") for line in lines]
+            return number_tokens(_LINE_END.join([*encoded, b""]), _LINE_END)
+        block = list(map(split_tokens, lines))
     tokens: list[str] = []
     offsets = [0]
     for sentence in block:

@@ -4,14 +4,18 @@ import json
 import math
 from dataclasses import asdict
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
 from latentfit import options
 from latentfit.errors import InputError
+from latentfit.interruption import interruption
 from latentfit.output import check_outputs, print_json
-from latentfit.text import read_lines
+from latentfit.text import read_lines, read_text
+
+if TYPE_CHECKING:
+    from translation.sentences import Sentences
 
 app = typer.Typer()
 lm = typer.Typer(help="Estimate n-gram language models, and score text.", no_args_is_help=True)
@@ -36,16 +40,21 @@ def fit_lm(
         Literal["kneser-ney", "none"], typer.Option(help="none gives maximum likelihood.")
     ] = "kneser-ney",
     device: options.Device = "auto",
+    as_json: options.Json = False,
 ) -> None:
     """Estimate a language model, and write it as an ARPA file."""
     check_outputs([output], [text])
+    if as_json and str(output) == "-":
+        raise InputError("the model and --json cannot both go to standard output")
     from translation.lm.model import LanguageModel
 
-    model = LanguageModel.fit(read_lines(text), order, smoothing, device)
+    model = LanguageModel.fit(_read_sentences(text), order, smoothing, device)
     model.save(output)
-    if str(output) != "-":
-        for n, level in enumerate(model.ngrams.levels, 1):
-            print(f"{n}-grams: {level.stop - level.start:,}")
+    sizes = [level.stop - level.start for level in model.ngrams.levels]
+    if as_json:
+        print_json({"ngrams": sizes})
+    elif str(output) != "-":
+        print(*(f"{n}-grams: {size:,}" for n, size in enumerate(sizes, 1)), sep="\n")
 
 
 @lm.command("score", epilog="Example: latentfit lm score english.arpa test.en")
@@ -60,18 +69,18 @@ def score(
 ) -> None:
     """Print the perplexity of a text."""
     _one_from_standard_input(model, text)
-    from latentfit.devices import resolve_device
     from translation.lm.model import LanguageModel
 
-    loaded = LanguageModel.load(model).to(resolve_device(device))
+    sentences = _read_sentences(text)
+    loaded = LanguageModel.load(model, device=device)
     if lines:
-        scores = loaded.log_prob(read_lines(text)).tolist()
+        scores = loaded.log_prob(sentences).tolist()
         if as_json:
             print_json({"log_probs": scores})
         else:
             print("".join(f"{value:.6f}\n" for value in scores), end="")
         return
-    result = loaded.evaluate(read_lines(text))
+    result = loaded.evaluate(sentences)
     if as_json:
         print_json(asdict(result))
         return
@@ -113,6 +122,7 @@ def fit_translator(
     device: options.Device = "auto",
     backend: options.Backend = "auto",
     seed: options.Seed = 0,
+    as_json: options.Json = False,
 ) -> None:
     """Learn to translate from a parallel corpus."""
     inputs = [source, target, arpa, *(dev or ())]
@@ -140,15 +150,24 @@ def fit_translator(
         backend=backend,
         **options.fit_options(method=method, max_iter=max_iter, checkpoint=checkpoint, seed=seed),
     )
-    summary = [f"{len(sources):,} sentence pairs, {len(translator.lm.keys) - 1:,} n-grams"]
+    summary: dict[str, Any] = {"pairs": len(sources), "ngrams": len(translator.lm.keys) - 1}
     if isinstance(translator, PhraseTranslator):
-        summary[0] += f", {len(translator.table):,} phrase pairs"
-        if held_out:
+        summary["phrase_pairs"] = len(translator.table)
+        if held_out and not interruption.requested:
             bleu = [tried.bleu for tried in tuning.tune(translator, *held_out, text=text)]
-            summary.append(f"development BLEU {bleu[0]:.2f} before tuning, {max(bleu):.2f} after")
-        summary.append(f"weights: {_named(translator.weights)}")
+            summary |= {"untuned_bleu": bleu[0], "bleu": max(bleu)}
+        summary["weights"] = translator.weights
     translator.save(output)
-    print(*summary, sep="\n")
+    (print_json if as_json else _print_fit)(summary)
+
+
+def _print_fit(summary: dict[str, Any]) -> None:
+    print(f"{summary['pairs']:,} sentence pairs, {summary['ngrams']:,} n-grams")
+    if "weights" in summary:
+        print(f"{summary['phrase_pairs']:,} phrase pairs; weights: {_named(summary['weights'])}")
+    if "bleu" in summary:
+        before, after = summary["untuned_bleu"], summary["bleu"]
+        print(f"development BLEU {before:.2f} before tuning, {after:.2f} after")
 
 
 @translate.command(
@@ -188,6 +207,12 @@ def decode(
 
 def _named(values: dict[str, float]) -> str:
     return " ".join(f"{name}= {value:.6g}" for name, value in values.items())
+
+
+def _read_sentences(path: Path) -> "Sentences":
+    from translation.sentences import Sentences
+
+    return Sentences.from_bytes(read_text(path).encode())
 
 
 def _read_parallel(source: Path, target: Path) -> tuple[list[str], list[str]]:

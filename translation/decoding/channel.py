@@ -1,6 +1,7 @@
 """The plain noisy channel: IBM Model 2 and a language model, with no weights."""
 
 import math
+from functools import cache
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -10,7 +11,7 @@ from translation.aligner import Aligner
 from translation.decoding import channel_search
 from translation.decoding.spelling import Spelling
 from translation.decoding.text import digits_of
-from translation.decoding.translator import Found, Translation, Translator, on_threads
+from translation.decoding.translator import Found, Translator, on_threads
 from translation.lm import symbols
 from translation.lm.model import LanguageModel
 from translation.vocabulary import UNKNOWN
@@ -23,7 +24,7 @@ _DOUBT = 1.5  # nats off the hope for each word left until later, which may find
 
 
 class _Problem(NamedTuple):
-    """A sentence's candidate words, log T [candidates, J], and log T of NULL [J]."""
+    """A sentence's candidate words, log T [J, candidates], and log T of NULL [J]."""
 
     words: list[str]
     log_t: np.ndarray
@@ -58,6 +59,7 @@ class NoisyChannel(Translator):
         order = keys.argsort()
         self._keys, self._probs = keys[order], lexicon.probability[order].astype(np.float64)
         self._unigrams = self.lm.log_probs[1 : 1 + len(lm.vocabulary)].numpy().clip(min=-30)
+        self._joint = self._probs * np.exp(self._unigrams[self._lm_words])[lexicon.given[order]]
 
     def candidate_lengths(self, n_tokens: int) -> range:
         expected = max(1, round(n_tokens / self.length_ratio))
@@ -71,57 +73,56 @@ class NoisyChannel(Translator):
             if number == UNKNOWN:
                 words.append(token)
                 continue
-            pairs = slice(*self._keys.searchsorted(np.array([number, number + 1]) * len(targets)))
-            given = self._keys[pairs] % len(targets)
-            joint = self._probs[pairs] * np.exp(self._unigrams[self._lm_words[given]])
-            words += [targets[word] for word in given[(-joint).argsort()[: self.words_per_token]]]
+            first, stop = self._keys.searchsorted(np.array([number, number + 1]) * len(targets))
+            joint = self._joint[first:stop].copy()
+            for _ in range(min(self.words_per_token, len(joint))):
+                best = joint.argmax()
+                words.append(targets[self._keys[first + best] % len(targets)])
+                joint[best] = -1
         return list(dict.fromkeys(words))
 
     def search(self, sentences: list[list[str]], n: int, beam: int) -> list[list[Found]]:
-        lm_table = self._lm_table
+        lm_table, n_kept = self._lm_table, max(n, _RESCORED)
+        log_distortion = cache(self._log_distortion)
 
         def search(sentence: int) -> list[Found]:
-            problem = self._problem(sentences[sentence])
+            problem, n_tokens = self._problem(sentences[sentence]), len(sentences[sentence])
             lm_words = symbols.encode(problem.words, self.lm.vocabulary)
-            prices = self._unigrams[lm_words]
-            affordable = (problem.log_t + (prices - prices.max())[:, None]).max(0)
+            prices, unigrams = channel_search.Prices.of(lm_words), self._unigrams[lm_words]
+            affordable = (problem.log_t + (unigrams - unigrams.max())).max(1)
             found = []
-            for length in self.candidate_lengths(len(sentences[sentence])):
-                log_d = _log(self.aligner.distortion("reverse", length, len(affordable)).numpy().T)
-                later = np.full_like(log_d[1:], -np.inf)
-                later[:-1] = np.maximum.accumulate(log_d[:1:-1])[::-1]
-                outputs, lm_scores = channel_search.search(
+            for length in self.candidate_lengths(n_tokens):
+                log_d, later = log_distortion(length, n_tokens)
+                outputs = channel_search.search(
                     problem.log_t,
                     log_d[1:],
                     problem.log_null + log_d[0],
                     later + affordable - _DOUBT,
-                    later + problem.log_t.max(0),
-                    lm_words,
-                    *lm_table,
-                    beam,
-                    max(n, _RESCORED),
+                    later + problem.log_t.max(1),
+                    prices,
+                    lm_table,
+                    int(beam),
+                    n_kept,
                 )
-                for output, lm_score in zip(outputs, lm_scores.tolist(), strict=True):
-                    found.append(self._rescored(problem, output, log_d, lm_score))
-            found.sort(key=search_objective, reverse=True)
-            return sorted(found[: max(n, _RESCORED)], key=lambda one: -one.score)[:n]
+                mean = self.length_ratio * length
+                poisson = n_tokens * math.log(mean) - mean - math.lgamma(n_tokens + 1)
+                for words, lm, best in zip(*(part.tolist() for part in outputs), strict=True):
+                    found.append((words, {"lm": lm, "length": poisson, "best_alignment": best}))
+            found.sort(key=lambda one: -search_objective(one[1]))
+            rescored = [
+                _rescored(problem, words, log_distortion(len(words), n_tokens)[0], scores)
+                for words, scores in found[:n_kept]
+            ]
+            return sorted(rescored, key=lambda one: -one.score)[:n]
 
-        return on_threads(search, [len(tokens) ** 3 for tokens in sentences])
+        return on_threads(search, [len(tokens) ** 2 for tokens in sentences])
 
-    def _rescored(
-        self, problem: _Problem, output: np.ndarray, log_d: np.ndarray, lm_score: float
-    ) -> Found:
-        terms = np.vstack([problem.log_null, problem.log_t[output]]) + log_d
-        mean, n_tokens = self.length_ratio * len(output), terms.shape[1]
-        scores = {
-            "lm": lm_score,
-            "length": n_tokens * math.log(mean) - mean - math.lgamma(n_tokens + 1),
-            "channel": float(np.log(np.exp(terms).sum(0)).sum()),
-        }
-        words = [problem.words[word] for word in output]
-        return Found(
-            words, sum(scores.values()), scores | {"best_alignment": float(terms.max(0).sum())}
-        )
+    def _log_distortion(self, length: int, n_tokens: int) -> tuple[np.ndarray, np.ndarray]:
+        """log D [1 + I, J] with NULL first, and its greatest value after each position [I, J]."""
+        log_d = _log(self.aligner.distortion("reverse", length, n_tokens).numpy().T)
+        later = np.full_like(log_d[1:], -np.inf)
+        later[:-1] = np.maximum.accumulate(log_d[:1:-1])[::-1]
+        return log_d, later
 
     def _problem(self, tokens: list[str]) -> _Problem:
         words, generated = self.candidate_words(tokens), self._numbers(tokens)
@@ -132,7 +133,7 @@ class NoisyChannel(Translator):
         for j in np.flatnonzero(generated == UNKNOWN):
             probs[words.index(tokens[j]), j] = 1
         return _Problem(
-            words, _log(probs), _log(self._lexicon.null[generated] * (generated != UNKNOWN))
+            words, _log(probs.T), _log(self._lexicon.null[generated] * (generated != UNKNOWN))
         )
 
     def _numbers(self, tokens: list[str]) -> np.ndarray:
@@ -160,9 +161,19 @@ class NoisyChannel(Translator):
         )
 
 
-def search_objective(found: Found | Translation) -> float:
-    """log P(e) P(|g| given |e|) max over a of P(g, a | e)."""
-    return found.scores["lm"] + found.scores["length"] + found.scores["best_alignment"]
+def search_objective(scores: dict[str, float]) -> float:
+    """log P(e) P(|g| given |e|) max over a of P(g, a | e), from a translation's scores."""
+    return scores["lm"] + scores["length"] + scores["best_alignment"]
+
+
+def _rescored(
+    problem: _Problem, words: list[int], log_d: np.ndarray, scores: dict[str, float]
+) -> Found:
+    """The output, scored with the sum over alignments."""
+    terms = np.vstack([problem.log_null, problem.log_t[:, words].T]) + log_d
+    channel = float(np.log(np.exp(terms).sum(0)).sum())
+    total = scores["lm"] + scores["length"] + channel
+    return Found([problem.words[word] for word in words], total, scores | {"channel": channel})
 
 
 def _log(probs: np.ndarray) -> np.ndarray:

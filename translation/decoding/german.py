@@ -1,14 +1,20 @@
 """Reading an unknown German word as known ones: another inflection, or a compound's parts."""
 
 import math
-from collections.abc import Callable
-from functools import cache
+import re
+from collections.abc import Callable, Mapping
 
-TITLES = frozenset(
-    {"herr", "herrn", "frau", "dr.", "prof.", "familie", "kollege", "kollegen", "kollegin"}
-    | {"kommissar", "kommissarin", "minister", "ministerin", "präsident", "präsidentin"}
+ADDRESSES = frozenset({"herr", "herrn", "frau", "dr.", "prof."})
+"""The word after one of these is a name, unless it is an office: Herr Koch, Herr Präsident."""
+TITLES = ADDRESSES | {"familie", "kollege", "kollegen", "kollegin", "kommissar", "kommissarin"}
+TITLES |= {"minister", "ministerin", "präsident", "präsidentin"}
+"""An unknown word after one of these is a name, however much it looks like a compound."""
+DETERMINERS = frozenset(
+    stem + ending
+    for stem in ("d", "dies", "jed", "ein", "kein", "mein", "dein", "sein", "ihr", "unser")
+    for ending in ("", "ie", "e", "er", "em", "en")
 )
-"""The word after one of these is a name, however much it looks like a compound."""
+"""After one of these, Frau is a woman and Herr a gentleman."""
 
 _NOUN_ENDINGS = ("", "e", "en", "n", "s", "es")
 _ENDINGS = (*_NOUN_ENDINGS, "er", "em", "t")
@@ -22,54 +28,61 @@ _SYLLABLES = frozenset(
     | {"nen", "ren", "her", "wer", "wie", "was", "sich", "sche", "chen", "lich", "isch", "innen"}
 )
 # Far more often the end of a surname or a town's name than of a compound.
-_NAME_ENDINGS = (
-    "mann",
-    "meier",
-    "meyer",
-    "berg",
-    "burg",
-    "stein",
-    "bach",
-    "dorf",
-    "heim",
-    "hausen",
-)
-
-Count = Callable[[str], int]
+_NAME_ENDING = re.compile("(?:mann|meier|meyer|berg|burg|stein|bach|dorf|heim|hausen)$")
 
 
-def reinflect(word: str, count: Count, noun: bool) -> str | None:
+def looks_like_name(word: str) -> bool:
+    return _NAME_ENDING.search(word) is not None
+
+
+def reinflect(word: str, count: Callable[[str], int], noun: bool) -> str | None:
     """The most frequent known word that differs from this one in its ending alone."""
     endings = _NOUN_ENDINGS if noun else _ENDINGS
-    stems = [word.removesuffix(ending) for ending in endings]
+    stems = [word.removesuffix(ending) for ending in endings if word.endswith(ending)]
     forms = [stem + ending for stem in stems if len(stem) >= _SHORTEST_STEM for ending in endings]
     return max(filter(count, forms), key=count, default=None)
 
 
-def split_compound(word: str, count: Count) -> list[str] | None:
-    """The fewest known words that make up this one; of equally few, the most frequent."""
+class Compounds:
+    """Splits words into parts that are among the words of `counts`."""
 
-    def cost(parts: tuple[str, ...]) -> tuple[int, float]:
-        return len(parts), -sum(math.log(count(part)) for part in parts)
+    def __init__(self, counts: Mapping[str, int]) -> None:
+        self._counts = counts
+        parts = [word for word in counts if len(word) >= _SHORTEST_PART and word not in _SYLLABLES]
+        parts.sort(key=counts.__getitem__)  # Where two share a form, the more frequent has it.
+        # The forms that a word takes before another (Arbeit-s-markt, Schul-buch).
+        self._heads = {
+            form: word
+            for word in parts
+            for form in (word.removesuffix("e"), *(word + joint for joint in _JOINTS))
+            if form not in _SYLLABLES
+        }
+        self._parts = frozenset(parts)
 
-    def is_part(part: str) -> bool:
-        return len(part) >= _SHORTEST_PART and part not in _SYLLABLES and count(part) > 0
+    def split(self, word: str) -> list[str] | None:
+        """The fewest parts that make up this word; of equally few, the most frequent."""
+        if len(word) > _LONGEST_WORD or not word.isalpha() or looks_like_name(word):
+            return None
+        parts = self._best(word, {})
+        # Runs of short words spell a name by chance more often than they spell a compound.
+        return parts if parts and len(word) >= 4 * len(parts) - 1 else None
 
-    @cache
-    def best(rest: str) -> tuple[str, ...] | None:
-        if is_part(rest):
-            return (rest,)
-        splits = []
-        for cut in range(_SHORTEST_PART, len(rest) - _SHORTEST_PART + 1):
-            head = rest[:cut]
-            forms = [*(head.removesuffix(joint) for joint in _JOINTS), head + "e"]  # Schul-buch
-            heads = list(filter(is_part, dict.fromkeys(forms)))
-            if heads and head not in _SYLLABLES and (tail := best(rest[cut:])):
-                splits.append((max(heads, key=count), *tail))
-        return min(splits, key=cost, default=None)
+    def _best(self, rest: str, solved: dict[str, list[str] | None]) -> list[str] | None:
+        if rest in self._parts:
+            return [rest]
+        if rest not in solved:
+            splits = [
+                [head, *tail]
+                for cut in range(_SHORTEST_PART, len(rest) - _SHORTEST_PART + 1)
+                if (head := self._heads.get(rest[:cut]))
+                and (tail := self._best(rest[cut:], solved) or self._inflected(rest[cut:]))
+            ]
+            solved[rest] = min(splits, key=self._cost, default=None)
+        return solved[rest]
 
-    if len(word) > _LONGEST_WORD or not word.isalpha() or word.endswith(_NAME_ENDINGS):
-        return None
-    parts = best(word)
-    # Runs of short words spell a name by chance more often than they spell a compound.
-    return list(parts) if parts and len(word) >= 4 * len(parts) - 1 else None
+    def _inflected(self, rest: str) -> list[str] | None:
+        word = self._heads.get(rest, "")
+        return [word] if len(word) >= _SHORTEST_STEM and rest.startswith(word) else None
+
+    def _cost(self, parts: list[str]) -> tuple[int, int]:
+        return len(parts), -math.prod(self._counts[part] for part in parts)

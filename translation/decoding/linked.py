@@ -1,6 +1,8 @@
 """A word-aligned corpus, seen from one of its two sides."""
 
+import math
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import torch
@@ -22,6 +24,11 @@ class Side:
     ends: Tensor
 
     @property
+    def n_common(self) -> int:
+        """The √V most frequent words, which have the lowest numbers, count as common."""
+        return math.isqrt(len(self.vocabulary))
+
+    @cached_property
     def link_counts(self) -> Tensor:
         """[N]: how many links each token has."""
         return torch.bincount(self.ends, minlength=len(self.words))

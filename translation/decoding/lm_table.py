@@ -16,7 +16,9 @@ from translation.lm.model import LanguageModel
 from translation.lm.symbols import START
 from translation.ngrams import ROOT
 
-_FLOOR = LOG_ZERO * math.log(10)  # Finite, so that impossible sentences can still be ranked.
+LOG_FLOOR = LOG_ZERO * math.log(10)
+"""The least log-probability: finite, so that impossible sentences can still be ranked."""
+
 _EMPTY = -1
 _SLOT = np.dtype([("key", np.int64), ("log_prob", np.float32), ("state", np.int32)])
 _STATE = np.dtype([("backoff", np.float32), ("shorter", np.int32)])
@@ -40,10 +42,10 @@ def build_table(lm: LanguageModel) -> LmTable:
         after[level] = after[level].where(matters[level], after[shorter[level]])
 
     states = np.empty(len(ngrams), _STATE)
-    states["backoff"], states["shorter"] = lm.backoffs.clamp(min=_FLOOR).cpu(), shorter.cpu()
+    states["backoff"], states["shorter"] = lm.backoffs.clamp(min=LOG_FLOOR).cpu(), shorter.cpu()
     entries = np.empty(len(ngrams), _SLOT)
     entries["key"] = (ngrams.prefixes << 32 | ngrams.last_words).cpu()
-    entries["log_prob"], entries["state"] = lm.log_probs.clamp(min=_FLOOR).cpu(), after.cpu()
+    entries["log_prob"], entries["state"] = lm.log_probs.clamp(min=LOG_FLOOR).cpu(), after.cpu()
     return LmTable(_hashed(entries[1:]), states, int(after[START + 1]))
 
 

@@ -5,10 +5,11 @@ from typing import NamedTuple
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from translation.decoding import phrase_table
 from translation.decoding.extraction import MAX_WIDTH
+from translation.decoding.lm_table import LOG_FLOOR
 from translation.decoding.phrase_table import PhraseTable, best_first
 from translation.lm import symbols
 from translation.lm.model import LanguageModel
@@ -63,10 +64,8 @@ def gather_options(
     sources = torch.cat([table.sources[rows], _numbered(len(copied), len(table.phrases))])
     targets = torch.cat([table.targets[rows], copies])
     lengths = (targets >= 0).sum(1)
-    stored, turns = (
-        torch.cat([scores[rows], scores.new_zeros(len(copied), scores.shape[1])])
-        for scores in (table.features, table.turns)
-    )
+    stored = nn.functional.pad(table.features[rows], (0, 0, 0, len(copied)))
+    turns = torch.cat([table.turns[rows], table.usual_turns.expand(len(copied), -1)])
     features = torch.column_stack(
         [stored, lengths == 0, lengths, torch.ones_like(lengths)]
     ).double()
@@ -75,7 +74,7 @@ def gather_options(
     lm_numbers = torch.cat([lm_numbers, torch.from_numpy(symbols.encode(copied, lm.vocabulary))])
     estimates = scores + lm.fragment_log_prob(
         lm_numbers[targets[targets >= 0]], torch.from_numpy(offsets_of(lengths.numpy()))
-    )
+    ).clamp(min=LOG_FLOOR)
     order = best_first(sources, estimates)
     words = targets.gather(1, (_numbered(MAX_WIDTH) - lengths[:, None]) % MAX_WIDTH)[order]
     records = np.empty(len(order), OPTION)

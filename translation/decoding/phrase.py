@@ -13,6 +13,7 @@ from latentfit.errors import InputError
 from translation.decoding import options, phrase_search
 from translation.decoding.phrase_table import PhraseTable
 from translation.decoding.spelling import Spelling
+from translation.decoding.text import PAIRED_MARKS, STOPS
 from translation.decoding.translator import Found, Translator, on_threads
 from translation.lm import symbols
 from translation.lm.model import LanguageModel
@@ -23,16 +24,18 @@ DEFAULT_WEIGHTS = {
     "lm": 1.0,
     "jumps": -0.2,
     "turns": 1.2,
-    "channel": 0.5,
+    "channel": 0.6,
     "direct": 1.6,
-    "channel_words": 0.5,
+    "channel_words": 0.2,
     "direct_words": 0.1,
-    "rarity": -1.3,
-    "inserted": 0.6,
-    "dropped": -1.0,
-    "words": 2.6,
-    "phrases": 0.8,
+    "rarity": -2.2,
+    "inserted": 0.5,
+    "dropped": -2.4,
+    "words": 2.3,
+    "phrases": 0.1,
 }
+WALLS = STOPS | PAIRED_MARKS | set(";:–—")
+"""Marks across which nothing moves."""
 
 
 class Candidates(NamedTuple):
@@ -53,7 +56,7 @@ class PhraseTranslator(Translator):
     """Finds the output with the highest Σ weight × feature. The language model's weight is 1.
 
     A phrase may be taken out of order if it ends within `window` words of the first
-    untranslated one; 0 translates in order.
+    untranslated one, and before the next of the `WALLS`; 0 translates in order.
     """
 
     model = "phrase"
@@ -72,32 +75,41 @@ class PhraseTranslator(Translator):
         self.table, self.weights, self.window = table, dict(weights), window
 
     def search(self, sentences: list[list[str]], n: int, beam: int) -> list[list[Found]]:
-        found = self.candidates(sentences, n + 1, beam)  # One of them may drop every word.
+        lists = self._lists(sentences, n, beam)
+        for number, found in enumerate(lists):
+            if not all(one.words for one in found):  # To drop every word is no translation.
+                longer = self._lists([sentences[number]], n + 1, beam)[0]
+                lists[number] = [one for one in longer if one.words][:n] or found
+        return lists
+
+    def _lists(self, sentences: list[list[str]], n: int, beam: int) -> list[list[Found]]:
+        found = self.candidates(sentences, n, beam)
         spelled = self.table.target_vocabulary.words + found.copied
         words = [spelled[word] for word in found.words.tolist()]
         scores = found.features @ [self.weights[name] for name in FEATURES]
         lists: list[list[Found]] = [[] for _ in sentences]
         for h, sentence in enumerate(found.sentence.tolist()):
-            if output := words[found.offsets[h] : found.offsets[h + 1]]:
-                features = dict(zip(FEATURES, found.features[h].tolist(), strict=True))
-                lists[sentence].append(Found(output, float(scores[h]), features))
-        return [best[:n] or [Found([], 0.0, {})] for best in lists]
+            features = dict(zip(FEATURES, found.features[h].tolist(), strict=True))
+            output = words[found.offsets[h] : found.offsets[h + 1]]
+            lists[sentence].append(Found(output, float(scores[h]), features))
+        return lists
 
     def candidates(self, sentences: list[list[str]], n: int, beam: int) -> Candidates:
         """`search`, as arrays."""
         self._check_settings()
         text = Sentences.from_text(sentences)
         offered = options.gather_options(text, self.table, self.lm, self.lm_numbers, self.weights)
-        settings = (*self._lm_table, float(self.weights["jumps"]), beam, self.window, n)
+        settings = (self._lm_table, float(self.weights["jumps"]), int(beam), int(n))
 
         def search(sentence: int) -> np.ndarray:
             spans = offered.spans[text.offsets[sentence] : text.offsets[sentence + 1]]
-            return phrase_search.search(spans, offered.records, *settings)
+            reach = self.reach(sentences[sentence])
+            return phrase_search.search(spans, reach, offered.records, *settings)
 
         paths = on_threads(search, text.lengths.tolist())
         steps = np.concatenate(paths)
         sentence = np.repeat(np.arange(len(paths)), [len(path) for path in paths])
-        firsts = np.flatnonzero(np.diff(steps["path"] + n * sentence, prepend=-1))
+        firsts = np.flatnonzero(steps["parent"] == 0)
         used, jumps = steps["option"], steps["jump"]
         turns = offered.turns[used, np.sign(jumps) + 1]
         features = np.column_stack([steps["lm"], abs(jumps), turns, offered.features[used]])
@@ -109,6 +121,12 @@ class PhraseTranslator(Translator):
             np.add.reduceat(features, firsts),
             offered.copied,
         )
+
+    def reach(self, tokens: list[str]) -> np.ndarray:
+        """For each token, where a phrase must end by to be taken while it is untranslated."""
+        walls = np.array([*(p for p, token in enumerate(tokens) if token in WALLS), len(tokens)])
+        places = np.arange(len(tokens))
+        return np.minimum(places + self.window, walls[walls.searchsorted(places)])
 
     def _check_settings(self) -> None:
         if set(self.weights) != set(FEATURES) or self.weights["lm"] != 1:

@@ -6,123 +6,171 @@ best score plus estimate for the rest. A coverage is the first untranslated posi
 mask of the positions from there on, so time and memory are linear in the sentence's length.
 """
 
-import heapq
-
 import numpy as np
 
 from latentfit.cpu import kernel
-from translation.decoding.lattice import NO_ARC, Arc, best_paths
-from translation.decoding.lm_table import advance
+from translation.decoding import heap
+from translation.decoding.lattice import ARC, ENDING, FULL, NO_ARC, NODE, best_paths, bucket
+from translation.decoding.lm_table import LmTable, advance
 from translation.lm.symbols import END
 
 MAX_WINDOW = 20
 
+_FIRST_ROOM = 8
+"""Arcs for each place in a stack. A search that needs more starts again with twice the room."""
 _CONTEXT_GAIN = 2.0
 """Nats by which context is assumed, at most, to raise an option's language-model estimate."""
 
 
-@kernel
 def search(
     spans: np.ndarray,
+    reach: np.ndarray,
     options: np.ndarray,
-    slots: np.ndarray,
-    states: np.ndarray,
-    start_state: int,
+    lm: LmTable,
     jump_weight: float,
     beam: int,
-    window: int,
     n_best: int,
 ) -> np.ndarray:
-    """The `n_best` best different translations of one sentence, as `best_paths` gives them.
+    """The `ARC`s of one sentence's `n_best` best different translations, each in output order.
 
-    `spans[start, width - 1]` is the range of `options` for those source words, best first. A
-    phrase may be taken out of order if it ends within `window` words of the first untranslated.
+    `spans[start, width - 1]` is the range of `options` for those source words, best first.
+    While `first` is untranslated, a later phrase may be taken if it ends by `reach[first]`.
     """
-    length, max_width = spans.shape[:2]
-    gaps, tails = _estimates(spans, options, window)
-    # A node: score, estimate for the rest, first untranslated, mask, end, state, latest arc.
-    nodes = [(0.0, 0.0, 0, 0, 0, start_state, NO_ARC)]
-    arcs = [Arc(0, 0, 0, 0.0, 0.0, NO_ARC)][:0]
-    stacks = np.zeros((length + 1, beam), np.int64)
-    sizes = np.ones(length + 1, np.int64)
+    length = len(spans)
+    gaps, tails = np.full((length + 1, MAX_WINDOW + 1), -np.inf), np.full(length + 1, -np.inf)
+    _estimate(spans, options, gaps, tails)
+    stacks, leaders = np.zeros((length + 1, beam), np.int64), np.empty(beam, heap.ENTRY)
 
-    for covered in range(1, length + 1):
-        opened = len(nodes)
-        node_of = {-1: -1}
-        leaders = [-np.inf] * beam  # A heap of the best priorities; its root is the threshold.
-        for rank in range(beam):
-            for width in range(1, min(max_width, covered) + 1):
-                if rank >= sizes[covered - width]:
-                    continue
-                parent = stacks[covered - width, rank]
-                score, _, first, mask, end, state, _ = nodes[parent]
-                for start in range(first, min(first + max(window - width, 0), length - width) + 1):
-                    low, high = spans[start, width - 1, 0], spans[start, width - 1, 1]
-                    bits = ((1 << width) - 1) << (start - first)
-                    if low == high or mask & bits:
-                        continue
-                    new_first, new_mask, new_end = first, mask | bits, start + width
-                    while new_mask & 1:
-                        new_first, new_mask = new_first + 1, new_mask >> 1
-                    jump = start - end
-                    move = jump_weight * abs(jump)
-                    rest = _rest(gaps, tails, new_first, new_mask)
-                    if covered < length:
-                        rest += jump_weight * abs(new_first - new_end)
-                    place = new_mask << 6 | (new_end - new_first + MAX_WINDOW)
+    n_nodes, room = FULL, _power_of_two(_FIRST_ROOM * beam)
+    while n_nodes == FULL:
+        nodes, arcs = np.empty(room * length, NODE), np.empty(room * length, ARC)
+        nodes[0] = 0, 0, 0, 0, 0, 0, lm.start, NO_ARC
+        scratch = stacks, leaders, np.zeros(4 * room, np.int64)
+        n_nodes = _fill_stacks(
+            spans, reach, options, gaps, tails, *lm[:2], jump_weight, nodes, arcs, *scratch
+        )
+        room *= 2
 
-                    for index in range(low, high):
-                        option = options[index]
-                        if score + move + option["estimate"] + rest + _CONTEXT_GAIN < leaders[0]:
-                            break
-                        lm, new_state = 0.0, state
-                        for k in range(option["length"]):
-                            word = np.int64(option["lm_words"][k])
-                            log_prob, new_state = advance(slots, states, new_state, word)
-                            lm += log_prob
-                        key = place << 32 | new_state
-                        if covered == length:
-                            lm += advance(slots, states, new_state, np.int64(END))[0]
-                            key = 0
-                        gain = move + option["score"] + option["turns"][np.sign(jump) + 1] + lm
-                        if score + gain + rest < leaders[0]:
-                            continue
-                        node = node_of.setdefault(key, len(nodes))
-                        best, earlier = score + gain, NO_ARC
-                        if node == len(nodes):
-                            heapq.heapreplace(leaders, best + rest)
-                            nodes.append(nodes[0])
-                        else:
-                            best, earlier = max(best, nodes[node][0]), nodes[node][6]
-                        nodes[node] = best, rest, new_first, new_mask, new_end, new_state, len(arcs)
-                        arcs.append(Arc(parent, index, jump, gain, lm, earlier))
+    n_steps, room = FULL, _power_of_two(_FIRST_ROOM * (2 * n_best * length + 8 * beam))
+    while n_steps == FULL:
+        steps = np.empty(room, np.int64)
+        scratch = np.empty(room, ENDING), np.empty(room, heap.ENTRY), np.zeros(2 * room, np.int64)
+        n_steps = best_paths(nodes[:n_nodes], arcs, options, n_best, *scratch, steps)
+        room *= 2
+    return arcs[steps[:n_steps]]
 
-        ranked = [(-nodes[node][0] - nodes[node][1], node) for node in range(opened, len(nodes))]
-        heapq.heapify(ranked)
-        sizes[covered] = min(beam, len(ranked))
-        for rank in range(sizes[covered]):
-            stacks[covered, rank] = heapq.heappop(ranked)[1]
-    return best_paths(nodes, arcs, options, n_best)
+
+def _power_of_two(size: int) -> int:
+    return 1 << size.bit_length()
 
 
 @kernel
-def _estimates(spans: np.ndarray, options: np.ndarray, window: int) -> tuple[np.ndarray, ...]:
-    """The best estimate for each run of up to `window` words, and for each end of the sentence."""
-    length, max_width = spans.shape[:2]
-    gaps = np.zeros((length + 1, window + 1))
-    tails = np.zeros(length + 1)
+def _fill_stacks(
+    spans: np.ndarray,
+    reach: np.ndarray,
+    options: np.ndarray,
+    gaps: np.ndarray,
+    tails: np.ndarray,
+    slots: np.ndarray,
+    states: np.ndarray,
+    jump_weight: float,
+    nodes: np.ndarray,
+    arcs: np.ndarray,
+    stacks: np.ndarray,
+    leaders: np.ndarray,
+    node_at: np.ndarray,
+) -> int:
+    """Grow the lattice from `nodes[0]`, and return the number of nodes, or FULL.
+
+    `leaders` is a heap of the open stack's best priorities, whose root is the threshold, and
+    `node_at` a hash table of its nodes. A stack that is not full ends with a 0.
+    """
+    length, max_width, beam = spans.shape[0], spans.shape[1], len(leaders)
+    n_nodes, n_arcs = np.int64(1), 0
+    for covered in range(1, length + 1):
+        opened = n_nodes
+        for rank in range(beam):
+            leaders[rank]["priority"] = -np.inf
+        for rank in range(beam):
+            for width in range(1, min(max_width, covered) + 1):
+                parent = stacks[covered - width, rank]
+                if parent == 0 and (rank or covered > width):
+                    continue
+                old = nodes[parent]
+                first = np.int64(old["first"])
+                for start in range(first, max(first, reach[first] - width) + 1):
+                    low, high = spans[start, width - 1, 0], spans[start, width - 1, 1]
+                    bits = ((1 << width) - 1) << (start - first)
+                    if low == high or old["mask"] & bits:
+                        continue
+                    new_first, mask, end = first, old["mask"] | bits, start + width
+                    while mask & 1:
+                        new_first, mask = new_first + 1, mask >> 1
+                    jump = start - old["end"]
+                    move, turn = jump_weight * abs(jump), (jump >= 0) + (jump > 0)
+                    rest = _rest(gaps, tails, new_first, mask)
+                    if covered < length:
+                        rest += jump_weight * abs(new_first - end)
+                    coverage = mask << 6 | (end - new_first + MAX_WINDOW)
+
+                    for index in range(low, high):
+                        option, needed = (
+                            options[index],
+                            leaders[0]["priority"] - old["score"] - rest,
+                        )
+                        if move + option["estimate"] + _CONTEXT_GAIN < needed:
+                            break
+                        lm, state = 0.0, np.int64(old["state"])
+                        for k in range(option["length"] + (covered == length)):
+                            word = option["lm_words"][k] if k < option["length"] else END
+                            log_prob, state = advance(slots, states, state, word)
+                            lm += log_prob
+                        gain = move + option["score"] + option["turns"][turn] + lm
+                        if gain < needed:
+                            continue
+                        if n_arcs + 1 >= len(arcs) or 2 * (n_nodes - opened) > len(node_at):
+                            return FULL
+
+                        key = 0 if covered == length else coverage << 32 | state
+                        place = bucket(key, node_at)
+                        while node_at[place] >= opened and nodes[node_at[place]]["key"] != key:
+                            place = place + 1 & len(node_at) - 1
+                        score = old["score"] + gain
+                        if node_at[place] < opened:
+                            node_at[place], new = n_nodes, nodes[n_nodes]
+                            new["score"], new["rest"], new["key"] = score, rest, key
+                            new["first"], new["mask"], new["end"] = new_first, mask, end
+                            new["state"], new["arc"] = state, NO_ARC
+                            heap.replace_lowest(leaders, beam, score + rest, n_nodes)
+                            n_nodes += 1
+                        new, arc = nodes[node_at[place]], arcs[n_arcs]
+                        arc["gain"], arc["lm"], arc["earlier"] = gain, lm, new["arc"]
+                        arc["parent"], arc["option"], arc["jump"] = parent, index, jump
+                        new["score"], new["arc"] = max(new["score"], score), n_arcs
+                        n_arcs += 1
+
+        size = np.int64(0)
+        for node in range(opened, n_nodes):
+            priority = nodes[node]["score"] + nodes[node]["rest"]
+            size = heap.keep_highest(leaders, size, beam, priority, node)
+        heap.drain(leaders, size, stacks[covered])
+    return n_nodes
+
+
+@kernel
+def _estimate(spans: np.ndarray, options: np.ndarray, gaps: np.ndarray, tails: np.ndarray) -> None:
+    """Fill in the best estimate for each run of words [start, size], and each end [start]."""
+    length = len(spans)
+    gaps[length, 0] = tails[length] = 0
     for start in range(length - 1, -1, -1):
-        tails[start] = -np.inf
-        for size in range(1, window + 1):
-            gaps[start, size] = -np.inf
-        for width in range(1, min(max_width, length - start) + 1):
+        gaps[start, 0] = 0
+        for width in range(1, spans.shape[1] + 1):
             if spans[start, width - 1, 0] < spans[start, width - 1, 1]:
                 best = options[spans[start, width - 1, 0]]["estimate"]
                 tails[start] = max(tails[start], best + tails[start + width])
-                for size in range(width, window + 1):
+                for size in range(width, MAX_WINDOW + 1):
                     joined = best + gaps[start + width, size - width]
                     gaps[start, size] = max(gaps[start, size], joined)
-    return gaps, tails
 
 
 @kernel

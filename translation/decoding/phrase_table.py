@@ -1,8 +1,8 @@
 """The translations of short runs of words, and the scores that each carries."""
 
-import math
 import zlib
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Self
 
 import torch
@@ -11,7 +11,7 @@ from torch import Tensor
 from latentfit.modelfile import pack_strings, unpack_strings
 from translation.decoding.extraction import MAX_WIDTH, Spans, extract, turns
 from translation.decoding.linked import Side
-from translation.decoding.text import digits_of
+from translation.decoding.text import PAIRED_MARKS, digits_of
 from translation.ngrams import ROOT, Ngrams
 from translation.vocabulary import Vocabulary
 
@@ -44,10 +44,10 @@ class PhraseTable:
     def fit(cls, source: Side, target: Side) -> Self:
         """Count the phrase pairs of a word-aligned corpus, and keep the likely ones."""
         spans, reach = extract(source, target)
-        same_numbers = spans.sum(_number_codes(source)) == reach.sum(_number_codes(target))
-        spans, reach = spans.select(same_numbers), reach.select(same_numbers)
-        source_phrases, source_nodes = _phrase_nodes(source, spans)
-        target_phrases, target_nodes = _phrase_nodes(target, reach)
+        faithful = spans.sum(_fixed_codes(source)) == reach.sum(_fixed_codes(target))
+        spans, reach = spans.select(faithful), reach.select(faithful)
+        source_phrases, source_nodes, source_counts = _phrase_nodes(source, spans)
+        target_phrases, target_nodes, target_counts = _phrase_nodes(target, reach)
         keys, pair, counts = torch.unique(
             source_nodes * len(target_phrases) + target_nodes,
             return_inverse=True,
@@ -60,8 +60,8 @@ class PhraseTable:
             return result.scatter_reduce_(0, pair, values, reduce, include_self=False)
 
         features = {
-            "channel": ((counts - _DISCOUNT) / target_nodes.bincount()[targets]).log(),
-            "direct": ((counts - _DISCOUNT) / source_nodes.bincount()[sources]).log(),
+            "channel": ((counts - _DISCOUNT) / target_counts[targets]).log(),
+            "direct": ((counts - _DISCOUNT) / source_counts[sources]).log(),
             "channel_words": over_occurrences(spans.sum(_word_scores(source, target)), "amax"),
             "direct_words": over_occurrences(reach.sum(_word_scores(target, source)), "amax"),
             "rarity": 1 / counts,
@@ -72,11 +72,14 @@ class PhraseTable:
         usual = (turned.sum(0) + 1) / (turned.sum() + 3)
         log_turns = ((turned + _TURN_PRIOR * usual) / (counts[:, None] + _TURN_PRIOR)).log()
 
-        widths = over_occurrences(spans.widths, "amax")
-        eligible = (counts > 1) | (widths == 1)
-        # Only the √V commonest words may be dropped: a rarer one is worth even a poor translation.
-        is_common = sources <= math.isqrt(len(source.vocabulary))
-        eligible &= (targets != ROOT) | (is_common & (features["direct"].exp() >= _MIN_DROP_SHARE))
+        # Of the pairs seen once, only a single word's bare translation is worth keeping.
+        is_bare = (over_occurrences(spans.widths, "amax") == 1) & (features["inserted"] == 0)
+        eligible = (counts > 1) | is_bare
+        # Only common words may be dropped: a rarer one is worth even a poor translation.
+        omitted = spans.sum((source.words >= source.n_common) & (source.link_counts == 0))
+        is_lost = (omitted > 0) & (reach.sum(target.words >= target.n_common) == 0)
+        eligible &= over_occurrences(is_lost.long(), "amin") == 0
+        eligible &= (targets != ROOT) | (features["direct"].exp() >= _MIN_DROP_SHARE)
         merit = features["direct"] + 0.1 * (features["direct_words"] + features["channel_words"])
         kept = eligible.nonzero()[:, 0]
         kept = kept[best_first(sources[kept], merit[kept])]
@@ -94,6 +97,11 @@ class PhraseTable:
 
     def __len__(self) -> int:
         return len(self.sources)
+
+    @cached_property
+    def usual_turns(self) -> Tensor:
+        """[3]: the turns of a word that the table lacks."""
+        return (self.turns.exp().sum(0) + 1).div(len(self) + 3).log()
 
     def state(self) -> dict[str, Tensor]:
         return {
@@ -137,16 +145,23 @@ def ranks_within(groups: Tensor) -> Tensor:
     return torch.arange(len(groups), device=groups.device) - torch.searchsorted(groups, groups)
 
 
-def _phrase_nodes(side: Side, spans: Spans) -> tuple[Ngrams, Tensor]:
-    """All the side's phrases, and the node of each span; ROOT for an empty one."""
+def _phrase_nodes(side: Side, spans: Spans) -> tuple[Ngrams, Tensor, Tensor]:
+    """All the side's phrases, the node of each span, and how often each node occurs in the text.
+
+    An empty span has ROOT, which is counted once for each such span.
+    """
     phrases, nodes = Ngrams.collect(side.words, side.offsets, len(side.vocabulary), MAX_WIDTH)
-    return phrases, nodes[spans.widths - 1, spans.stop - 1].where(spans.widths > 0, ROOT)
+    occurrences = nodes.flatten().bincount(minlength=len(phrases))
+    occurrences[ROOT] = (spans.widths == 0).sum()
+    of_spans = nodes[spans.widths - 1, spans.stop - 1].where(spans.widths > 0, ROOT)
+    return phrases, of_spans, occurrences
 
 
-def _number_codes(side: Side) -> Tensor:
-    """[N]: a hash of each token's digits, which is 0 for a token with none."""
-    codes = [zlib.crc32(digits_of(word).encode()) for word in side.vocabulary.words]
-    return side.words.new_tensor(codes)[side.words]
+def _fixed_codes(side: Side) -> Tensor:
+    """[N]: a hash of what no translation may change in a token: its digits, or that it is a
+    quotation mark or a bracket. It is 0 for other tokens."""
+    fixed = [word if word in PAIRED_MARKS else digits_of(word) for word in side.vocabulary.words]
+    return side.words.new_tensor([zlib.crc32(part.encode()) for part in fixed])[side.words]
 
 
 def _word_scores(side: Side, given: Side) -> Tensor:

@@ -3,34 +3,29 @@
 import re
 import unicodedata
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, lru_cache
+from itertools import pairwise
 from typing import Any, Literal
 
+from translation.decoding import english
 from translation.sentences import split_tokens
 
 TextForm = Literal["auto", "raw", "tokenized"]
 
+PAIRED_MARKS = frozenset('"()[]')
+STOPS = frozenset(".!?")
+
 _QUOTES = str.maketrans("„“”«»’‚‘", '"""""\'\'\'', "\u00ad\u200b\ufeff")
-_ATTACHED_MARK = re.compile(r"\S[,;:!?](?:\s|$)|[^\s.]\.\s*$")
+_ATTACHED_MARK = re.compile(r"\S[,;:!?](?:\s|$)|\S\.\s*$")
 _FREE_MARK = re.compile(r"\s[.,;:!?](?:\s|$)")
 # Addresses, times and references, which the Moses rules would cut into pieces.
 _UNBREAKABLE = re.compile(
     r"((?:https?://|www\.)\S*[\w/]|(?<![\w.+-])[\w.+-]+@[\w-]+(?:\.[\w-]+)+"
     r"|(?<![\w.,-])[\w-]*\d(?:[:/]\d+)+[\w-]*)"
 )
-_CLITIC = re.compile(r"(?<=\w) ?' (?=(?:s|t|d|m|ll|re|ve)\b)")
-_SENTENCE_START = re.compile(r"((?:^|[.!?][\"')]* )[\"'(¿¡]*)(?![\w.+-]*[@:/]\S|www\.)(\w)")
-_ENGLISH_CAPITALS = frozenset({"i", "mr", "mrs", "dr"})
+_LONGEST_TOKEN = 200  # Past this it is no word, and the rules take quadratic time.
+_CURRENCY_AFTER_AMOUNT = re.compile(r"(?<=\d [€$£])(?=\w)")
 _NOT_DIGITS = re.compile(r"\D+")
-
-
-def is_raw(line: str, form: TextForm = "auto") -> bool:
-    """Whether a line has yet to be tokenised: it has a capital, or only attached punctuation."""
-    if form != "auto":
-        return form == "raw"
-    if line != line.lower():
-        return True
-    return not _FREE_MARK.search(line) and _ATTACHED_MARK.search(line) is not None
 
 
 def digits_of(word: str) -> str:
@@ -43,32 +38,65 @@ class Language:
 
     code: str
 
+    def is_raw(self, line: str, form: TextForm = "auto") -> bool:
+        """Whether a line has yet to be tokenised: it has a capital, or only attached punctuation
+        that is not an abbreviation's."""
+        if form != "auto":
+            return form == "raw"
+        if line != line.lower():
+            return True
+        if _FREE_MARK.search(line) or not _ATTACHED_MARK.search(line):
+            return False
+        return self.tokenize(line, raw=True) != self.tokenize(line, raw=False)
+
     def tokenize(self, line: str, raw: bool) -> list[str]:
         """The line's tokens, in their own letter case."""
         line = unicodedata.normalize("NFC", line.rstrip("\r\n"))
         if not raw:
             return split_tokens(line)
         tokens: list[str] = []
-        for place, piece in enumerate(_UNBREAKABLE.split(line.translate(_QUOTES))):
-            tokens += [piece] if place % 2 else self._tokenizer.tokenize(piece, escape=False)
+        for chunk, following in pairwise([*line.translate(_QUOTES).split(), "A"]):
+            if chunk.isalpha() or len(chunk) > _LONGEST_TOKEN:
+                tokens.append(chunk)
+            else:
+                kind = "a" if following[0].islower() else "1" if following[0].isdigit() else "A"
+                tokens += _split_chunk(self.code, chunk, kind)
         return tokens
 
     def detokenize(self, tokens: list[str]) -> str:
-        """The tokens with ordinary spacing, and a capital to each sentence."""
+        """The tokens with ordinary spacing."""
         if self.code == "en":
-            tokens = [token.title() if token in _ENGLISH_CAPITALS else token for token in tokens]
-            tokens = _CLITIC.sub(" '", " ".join(tokens)).split(" ")
-        line = self._detokenizer.detokenize(tokens, unescape=False)
-        return _SENTENCE_START.sub(lambda start: start[1] + start[2].upper(), line)
+            tokens = english.join_clitics(tokens)
+        line = _moses("MosesDetokenizer", self.code).detokenize(tokens, unescape=False)
+        return _CURRENCY_AFTER_AMOUNT.sub(" ", line)
 
-    @cached_property
-    def _tokenizer(self) -> Any:
-        from sacremoses import MosesTokenizer
 
-        return MosesTokenizer(self.code)
+def split_sentences(tokens: list[str]) -> list[list[str]]:
+    """Cut raw text's tokens after each stop, and its closing marks, that a capital follows."""
+    cuts, quoting, stopped = [0], False, False
+    for place, token in enumerate(tokens):
+        closes = token in (")", "]") or (token == '"' and quoting)
+        first_word = "".join(tokens[place : place + 2]) if token in PAIRED_MARKS else token
+        if stopped and not closes and first_word.lstrip('"([')[:1].isupper():
+            cuts.append(place)
+        quoting ^= token == '"'
+        stopped = token in STOPS or (stopped and closes)
+    return [tokens[start:stop] for start, stop in pairwise([*cuts, len(tokens)]) if start < stop]
 
-    @cached_property
-    def _detokenizer(self) -> Any:
-        from sacremoses import MosesDetokenizer
 
-        return MosesDetokenizer(self.code)
+@lru_cache(maxsize=100_000)
+def _split_chunk(code: str, chunk: str, following: str) -> list[str]:
+    """The tokens of what stands between two spaces. Of its surroundings, the rules look only at
+    the kind of character that comes next, and they are far too slow to run on every word."""
+    tokenizer = _moses("MosesTokenizer", code)
+    tokens: list[str] = []
+    for place, piece in enumerate(_UNBREAKABLE.split(f"a {chunk} {following}")):
+        tokens += [piece] if place % 2 else tokenizer.tokenize(piece, escape=False)
+    return tokens[1:-1]
+
+
+@cache
+def _moses(tool: str, code: str) -> Any:
+    import sacremoses
+
+    return getattr(sacremoses, tool)(code)

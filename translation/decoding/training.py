@@ -9,13 +9,15 @@ from latentfit.settings import Backend, FitOptions
 from translation import training
 from translation.bitext import Bitext
 from translation.decoding.channel import NoisyChannel
+from translation.decoding.corpus import split_rare_compounds, tokenize_corpus, usual_capitals
 from translation.decoding.linked import linked_sides
 from translation.decoding.phrase import PhraseTranslator
 from translation.decoding.phrase_table import PhraseTable
-from translation.decoding.spelling import Spelling, fold, tokenize_corpus, usual_capitals
+from translation.decoding.spelling import Spelling, fold
 from translation.decoding.text import Language, TextForm
 from translation.decoding.translator import Translator, as_lines
 from translation.lm.model import LanguageModel
+from translation.sentences import Sentences
 
 MODELS: dict[str, type[Translator]] = {"phrase": PhraseTranslator, "ibm2": NoisyChannel}
 
@@ -45,7 +47,11 @@ def fit_translator(
     progress = options.get("progress", True)
     sources = tokenize_corpus(as_lines(source), rules[0], text, progress)
     targets = tokenize_corpus(as_lines(target), rules[1], text, progress)
-    bitext = Bitext(map(fold, sources), map(str.lower, targets))
+    given = Sentences.from_text(map(fold, sources))
+    wanted = Sentences.from_text(map(str.lower, targets))
+    if rules[0].code == "de":
+        given = split_rare_compounds(given, wanted.vocabulary)
+    bitext = Bitext(given, wanted)
     if lm is None:
         lm = LanguageModel.fit(bitext.target, order, device=device)
 

@@ -1,10 +1,12 @@
 """What the two kinds of translator share: text in and out, n-best lists, and the model file."""
 
+import heapq
 import json
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cached_property
-from itertools import chain
+from itertools import chain, islice
 from typing import Any, ClassVar, NamedTuple, Self, TypeVar, get_args
 
 import numpy as np
@@ -13,7 +15,7 @@ from torch import Tensor
 from latentfit import modelfile
 from latentfit.cpu import run_threads, split_evenly, thread_count
 from latentfit.errors import InputError, check_choice, check_limit
-from latentfit.progress import Progress
+from latentfit.progress import bar
 from latentfit.settings import FilePath
 from translation.decoding.lm_table import LmTable, build_table
 from translation.decoding.spelling import Prepared, Spelling
@@ -22,11 +24,12 @@ from translation.lm.model import LanguageModel
 
 MAX_BEAM = 10_000
 MAX_N_BEST = 10_000
+MAX_CHARACTERS = 100_000  # in a line
 MAX_HYPOTHESES = 1_000_000
-"""The beam times a line's tokens, which is what a search's memory follows."""
+"""The beam times a sentence's tokens, which is what a search's memory follows."""
 
 _KIND = "translator"
-_BLOCK = 250  # lines searched between two reports of progress
+_BLOCK = 250  # sentences searched at one time
 
 Result = TypeVar("Result")
 
@@ -92,27 +95,28 @@ class Translator(ABC):
         prepared = []
         limit = min(self.max_tokens, MAX_HYPOTHESES // beam)
         for number, line in enumerate(as_lines(lines), 1):
-            what = f"tokens in line {number} for a beam of {beam}"
-            check_limit(what, len(line.split()), limit)  # before the slower work on its words
+            check_limit(f"characters in line {number}", len(line), MAX_CHARACTERS)
             prepared.append(self.spelling.prepare(line, text))
-            check_limit(what, len(prepared[-1].tokens), limit)
+            longest = max(map(len, prepared[-1].sentences), default=0)
+            check_limit(f"tokens in a sentence of line {number}, at beam {beam}", longest, limit)
         return prepared
 
     def _decode(
         self, lines: list[Prepared], n: int, beam: int, progress: bool
     ) -> Iterator[list[Translation]]:
+        sentences = [sentence for line in lines for sentence in line.sentences]
         step = max(1, min(_BLOCK, 100 * _BLOCK // n))
-        with Progress("translating", len(lines), unit="line", show=progress) as bar:
-            for start in range(0, len(lines), step):
-                block = lines[start : start + step]
-                sentences = [line.tokens for line in block if line.tokens]
-                results = iter(self.search(sentences, n, beam) if sentences else [])
-                for line in block:
-                    yield [
-                        Translation(self.spelling.finish(found.words, line), *found[1:])
-                        for found in (next(results) if line.tokens else [Found([], 0.0, {})])
-                    ]
-                bar.advance(len(block))
+        blocks = (sentences[start : start + step] for start in range(0, len(sentences), step))
+        lists = chain.from_iterable(self.search(block, n, beam) for block in blocks)
+        for line in bar(lines, "translating", unit="line", show=progress):
+            translations: dict[str, Translation] = {}
+            for parts in _best_combinations(list(islice(lists, len(line.sentences))), n):
+                text = self.spelling.finish([part.words for part in parts], line)
+                names = parts[0].scores if parts else ()
+                scores = {name: sum(part.scores[name] for part in parts) for name in names}
+                total = math.fsum(part.score for part in parts)
+                translations.setdefault(text, Translation(text, total, scores))
+            yield list(translations.values())
 
     @abstractmethod
     def search(self, sentences: list[list[str]], n: int, beam: int) -> list[list[Found]]:
@@ -168,6 +172,24 @@ def on_threads(search: Callable[[int], Result], costs: Sequence[int]) -> list[Re
     numbers = range(len(costs))
     pieces = split_evenly(np.array(costs), min(thread_count(), len(costs)))
     return list(chain(*run_threads(lambda piece: list(map(search, numbers[piece])), pieces)))
+
+
+def _best_combinations(lists: list[list[Found]], n: int) -> Iterator[list[Found]]:
+    """The `n` best ways to take one candidate from each sentence's list, the best first."""
+    queue = [(0.0, [0] * len(lists), 0)]  # the loss, the ranks, and the last one that was raised
+    for _ in range(n):
+        if not queue:
+            return
+        loss, ranks, last = heapq.heappop(queue)
+        yield [found[rank] for found, rank in zip(lists, ranks, strict=True)]
+        steps = [
+            (found[rank].score - found[rank + 1].score, place)
+            for place, (found, rank) in enumerate(zip(lists, ranks, strict=True))
+            if place >= last and rank + 1 < len(found)
+        ]
+        for step, place in heapq.nsmallest(n, steps):
+            raised = [*ranks[:place], ranks[place] + 1, *ranks[place + 1 :]]
+            heapq.heappush(queue, (loss + step, raised, place))
 
 
 def _under(prefix: str, tensors: dict[str, Tensor]) -> dict[str, Tensor]:

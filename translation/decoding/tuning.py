@@ -8,13 +8,14 @@ import torch
 from torch import Tensor, nn
 
 from latentfit.ascent import ascend
-from latentfit.distributed import world_size
+from latentfit.distributed import on_any_rank, world_size
 from latentfit.errors import InputError
+from latentfit.interruption import interruption
 from latentfit.progress import bar
 from translation.decoding.bleu import References, log_bleu
+from translation.decoding.corpus import tokenize_corpus
 from translation.decoding.phrase import FEATURES, PhraseTranslator
 from translation.decoding.phrase_table import ranks_within
-from translation.decoding.spelling import tokenize_corpus
 from translation.decoding.text import TextForm
 from translation.decoding.translator import as_lines
 from translation.sentences import Sentences
@@ -51,7 +52,8 @@ def tune(
     """Try weights on held-out pairs, leave the best in the translator, and return every round.
 
     Each round translates the set, adds its n-best lists to the earlier ones, and fits the next
-    weights to them all. The first round has the translator's own weights.
+    weights to them all. The first round has the translator's own weights, and Ctrl-C makes the
+    current one the last.
     """
     sentences, wanted = _pairs(translator, as_lines(source), as_lines(reference), text)
     words, offsets = torch.from_numpy(wanted.ids).long(), torch.from_numpy(wanted.offsets)
@@ -59,16 +61,18 @@ def tune(
     start = torch.from_numpy(np.array([translator.weights[name] for name in FEATURES], float))
     rounds: list[Round] = []
     pool: list[_Lists] = []
-    for _ in bar(range(_ROUNDS + 1), "tuning", unit="round", show=progress):
-        if pool:
-            weights = _maximize(
-                _Lists(*(torch.cat(parts, 1) for parts in zip(*pool, strict=True))), start
-            )
-            translator.weights = dict(zip(FEATURES, weights.tolist(), strict=True))
-        n = _N_BEST if len(rounds) < _ROUNDS else 1
-        pool.append(_translate(translator, sentences, wanted, references, n))
-        bleu = 100 * log_bleu(pool[-1].statistics[:, 0].sum(0)).exp()
-        rounds.append(Round(float(bleu), translator.weights))
+    with interruption:
+        for _ in bar(range(_ROUNDS + 1), "tuning", unit="round", show=progress):
+            if pool:
+                lists = _Lists(*(torch.cat(parts, 1) for parts in zip(*pool, strict=True)))
+                weights = _maximize(lists, start).tolist()
+                translator.weights = dict(zip(FEATURES, weights, strict=True))
+            n = _N_BEST if len(rounds) < _ROUNDS else 1
+            pool.append(_translate(translator, sentences, wanted, references, n))
+            bleu = 100 * log_bleu(pool[-1].statistics[:, 0].sum(0)).exp()
+            rounds.append(Round(float(bleu), translator.weights))
+            if on_any_rank(interruption.pending):
+                break
     translator.weights = dict(max(rounds, key=lambda tried: tried.bleu).weights)
     return rounds
 

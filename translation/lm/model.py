@@ -138,9 +138,10 @@ class LanguageModel(nn.Module):
         arpa.write(path, self.vocabulary, self.ngrams, self.log_probs, self.backoffs)
 
     @classmethod
-    def load(cls, path: FilePath) -> Self:
+    def load(cls, path: FilePath, *, device: Device = "cpu") -> Self:
         """Read an ARPA file, from this program or any other."""
-        return cls(*arpa.read(path))
+        device = resolve_device(device)
+        return cls(*arpa.read(path)).to(device)
 
     def state(self) -> dict[str, Tensor]:
         """The model as tensors, to go inside a translator's file."""

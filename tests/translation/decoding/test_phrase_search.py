@@ -4,6 +4,7 @@ import pytest
 
 from latentfit.errors import InputError
 from tests.translation.decoding.test_phrase_table import sides
+from translation.decoding import phrase_search
 from translation.decoding.extraction import MAX_WIDTH
 from translation.decoding.phrase import PhraseTranslator
 from translation.decoding.phrase_table import FEATURES, PhraseTable
@@ -23,15 +24,16 @@ def enumerated(translator, tokens):
         score = sum(weights[name] * value for name, value in zip(FEATURES, features, strict=True))
         choices.setdefault(phrase, []).append((words, score, turns))
     for token in tokens:
-        choices.setdefault((token,), [((token,), 0, [0, 0, 0])])
+        choices.setdefault((token,), [((token,), 0, table.usual_turns.tolist())])
 
     def endings(left, end):
         if not left:
             yield (), 0
         for start in left:
             for stop in range(start + 1, len(tokens) + 1):
+                passed = tokens[min(left) : stop]
                 if stop - 1 not in left or (
-                    start > min(left) and stop - min(left) > translator.window
+                    start > min(left) and (len(passed) > translator.window or "." in passed)
                 ):
                     break
                 for words, score, turns in choices.get(tuple(tokens[start:stop]), []):
@@ -51,7 +53,14 @@ def enumerated(translator, tokens):
 
 @pytest.mark.parametrize("window", [0, 2, 3, 7])
 @pytest.mark.parametrize(
-    "sentence", [",", "er hat das buch gelesen", "klaus will im haus essen", ", dass xy xy kommt"]
+    "sentence",
+    [
+        ",",
+        "er hat das buch gelesen",
+        "klaus will im haus essen",
+        ", dass xy xy kommt",
+        "xy kommt . er liest",
+    ],
 )
 def test_wide_n_best_lists_equal_enumeration(phrase, sentence, window):
     phrase = copy.copy(phrase)
@@ -90,6 +99,21 @@ def test_words_are_reordered_inserted_and_dropped(device, source, target, featur
     best = next(translator.n_best([source], 1))[0]
     assert best.text == target
     assert best.scores[feature] > 0
+
+
+def test_a_search_that_outgrows_its_arrays_starts_again(phrase, monkeypatch):
+    line = "heute kann der lehrer den brief nicht lesen"
+    expected = list(phrase.n_best([line], 200, beam=20))
+    monkeypatch.setattr(phrase_search, "_FIRST_ROOM", 0)
+    assert list(phrase.n_best([line], 200, beam=20)) == expected
+
+
+def test_many_ties_do_not_stall_the_search(device):
+    both = sides(["a", "a"], ["x", "y"], [[(0, 0)]] * 2, device)
+    spelling = Spelling.fit([Language("de"), Language("en")], *both, {})
+    translator = PhraseTranslator(spelling, LanguageModel.fit(["x", "y"]), PhraseTable.fit(*both))
+    found = next(translator.n_best(["a " * 200], 3))
+    assert [one.score for one in found] == pytest.approx([found[0].score] * 3)
 
 
 def test_a_line_of_thousands_of_words(phrase):

@@ -81,3 +81,12 @@ def test_scores_of_a_small_table(device):
     assert scores["das ist", "that is"]["direct_words"] == pytest.approx(math.log(1 / 3))
     assert scores["das ist", "that is"]["channel_words"] == pytest.approx(0)
     assert not any("5" in source for source, _ in scores), "a number must not become another"
+
+
+def test_a_rare_word_is_never_lost_in_a_phrase(device):
+    sources, targets = ["a verbessern", "verbessern"] * 3, ["x", "improve"] * 3
+    table = PhraseTable.fit(
+        *sides(["a"] * 9 + sources, ["x"] * 9 + targets, [[(0, 0)]] * 15, device)
+    )
+    assert (table.phrases.spell(table.sources, MAX_WIDTH) >= 0).sum(1).tolist() == [1, 1]
+    assert table.targets[:, -1].tolist() == [0, 1]

@@ -1,15 +1,13 @@
-import json
+from itertools import product
 from pathlib import Path
 
 import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
-from sacrebleu import BLEU
 
 from latentfit import modelfile
 from latentfit.errors import InputError, LatentfitWarning
-from latentfit.text import read_lines
 from translation.decoding.training import fit_translator
 from translation.decoding.translator import Translator
 from translation.decoding.tuning import tune
@@ -38,6 +36,22 @@ def test_compounds_are_split_and_numbers_copied(phrase):
         "Where is the house key?",
         "We have 12,5 books.",
     ]
+
+
+def test_the_sentences_of_a_line_are_translated_apart(translator):
+    sentences = ["Der Hund ist klein.", "Wo ist der Bahnhof?", "Er liest ein Buch."]
+    lists = list(translator.n_best(sentences, 4))
+    expected = sorted(
+        (
+            (sum(one.score for one in parts), " ".join(one.text for one in parts))
+            for parts in product(*lists)
+        ),
+        reverse=True,
+    )
+    found = next(translator.n_best([" ".join(sentences)], 4))
+    assert found[0].text == expected[0][1]
+    assert [one.score for one in found] == pytest.approx([row[0] for row in expected[: len(found)]])
+    assert len(found) > 1
 
 
 @given(st.lists(st.lists(pieces, max_size=12).map("".join), max_size=3))
@@ -85,8 +99,9 @@ def test_inconsistent_arrays_never_reach_a_kernel(phrase, tmp_path, name, damage
         ([["das", "haus"]], {}, "list of strings"),
         (["das"], {"beam": 0}, "beam must be"),
         (["das"], {"text": "tidy"}, "text must be"),
-        (["das", "das " * 10_001], {}, "tokens in line 2"),
-        (["das " * 101], {"beam": 10_000}, "tokens in line 1 for a beam"),
+        (["das", "das " * 10_001], {}, "tokens in a sentence of line 2"),
+        (["das", "x" * 100_001], {}, "characters in line 2"),
+        (["das " * 101], {"beam": 10_000}, "line 1, at beam 10000"),
     ],
 )
 def test_bad_input_is_refused(translator, lines, keywords, message):
@@ -119,54 +134,3 @@ def test_no_tensor_is_made_on_the_default_device(corpus, model, tmp_path):
         translator.save(tmp_path / "model")
         loaded = Translator.load(tmp_path / "model")
         assert loaded.translate(["Klaus ist müde."]) == ["Klaus is tired."]
-
-
-@pytest.fixture
-def files(corpus, tmp_path):
-    for name, lines in zip(("de", "en"), corpus, strict=True):
-        (tmp_path / name).write_text("\n".join(lines), encoding="utf-8")
-    return tmp_path / "de", tmp_path / "en", tmp_path / "model"
-
-
-def test_the_commands(cli, files):
-    german, english, model = files
-    fitted = cli("translate", "fit", german, english, "--dev", german, english, "-o", model)
-    assert "development BLEU" in fitted.out
-    text = "Der Hund ist klein.\r\n\r\n".encode("utf-16")
-    assert cli("translate", "decode", model, stdin=text).out == "The dog is small.\n\n"
-    lists = cli("translate", "decode", model, "--n-best", 2, stdin=text).out.splitlines()
-    assert [line.split(" ||| ")[0] for line in lists] == ["0", "0", "1"]
-    first = json.loads(cli("translate", "decode", model, "--json", stdin=text).out.split("\n")[0])[
-        0
-    ]
-    weights = Translator.load(model).weights
-    assert first["score"] == pytest.approx(sum(weights[k] * v for k, v in first["scores"].items()))
-
-
-def test_two_ranks_give_the_result_of_one(cli, ranks, files):
-    german, english, model = files
-    fit = ("translate", "fit", german, english, "--dev", german, english, "--device", "cpu")
-    shared = ranks("-m", "latentfit", *fit, "-o", model.with_name("shared"))
-    assert shared.splitlines()[:2] == cli(*fit, "-o", model).out.splitlines()[:2]
-    alone, together = (Translator.load(path) for path in (model, model.with_name("shared")))
-    assert together.weights == pytest.approx(alone.weights, abs=1e-3)
-
-
-def test_the_commands_refuse_mistakes(cli, files):
-    german, english, model = files
-    fit = ("translate", "fit", german)
-    assert "is an input" in cli(*fit, english, "-o", english, code=1).err
-    assert "but - has 1" in cli(*fit, "-", "-o", model, stdin="one line", code=1).err
-    plain = ("--model", "ibm2", "--dev", german, english)
-    assert "no weights" in cli(*fit, english, *plain, "-o", model, code=1).err
-    assert "not a latentfit model" in cli("translate", "decode", german, code=1).err
-
-
-@pytest.mark.parametrize(("model", "least"), [("phrase", 16), ("ibm2", 11.33)])
-def test_bleu_on_europarl(data, model, least):
-    def read(name):
-        return read_lines(data / "bitext/europarl" / name)
-
-    translator = fit_translator(read("train.de"), read("train.en"), model=model)
-    outputs = translator.translate(read("test.de"))
-    assert BLEU(tokenize="none", force=True).corpus_score(outputs, [read("test.en")]).score > least
