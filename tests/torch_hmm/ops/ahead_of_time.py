@@ -9,7 +9,7 @@ from triton.runtime.jit import JITFunction
 
 from tests.torch_hmm.ops.cases import random_case
 from torch_hmm.ops.cuda.solver import TritonSolver
-from torch_hmm.ops.cuda.tiles import MANY_RUNS, most_states
+from torch_hmm.ops.cuda.tiles import MANY_RUNS, MOST_STATES
 from torch_hmm.ops.problem import pose
 from torch_hmm.ops.trellis import unroll
 
@@ -46,8 +46,7 @@ PROBLEMS = [
     (3, 1, torch.float32, None),
     (45, 1, torch.float64, 2),
     (45, MANY_RUNS, torch.float32, None),
-    (most_states(MANY_RUNS), MANY_RUNS, torch.float64, None),
-    (most_states(1), 1, torch.float64, None),
+    (MOST_STATES, MANY_RUNS, torch.float64, None),
 ]
 
 if __name__ == "__main__":

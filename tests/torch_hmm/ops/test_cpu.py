@@ -17,23 +17,29 @@ from tests.torch_hmm.ops.cases import (
     random_case,
 )
 from torch_hmm import ops
-from torch_hmm.ops.cpu import logspace, solver
+from torch_hmm.ops.cpu import logspace, passes, solver
 
 layouts = pytest.mark.parametrize("layout", LAYOUTS.values(), ids=LAYOUTS)
 
 
 @pytest.fixture
 def threaded(monkeypatch):
-    monkeypatch.setattr(solver, "thread_count", lambda: 3)
-    monkeypatch.setattr(solver, "_CYCLES_WORTH_A_THREAD", 1)
+    for module in (passes, solver):
+        monkeypatch.setattr(module, "thread_count", lambda: 3)
+        monkeypatch.setattr(module, "CYCLES_WORTH_A_THREAD", 1)
     monkeypatch.setattr(solver, "_CHUNK_STEPS", 8)
 
 
 @layouts
 @pytest.mark.parametrize("spread", [1, 300])
-@pytest.mark.parametrize("length", [2, 9, 16, 101])
-def test_one_sequence_shared_among_threads(threaded, layout, spread, length):
-    check_against_textbook(random_case([length], 3, spread=spread, **layout), "cpu", "numba")
+@pytest.mark.parametrize(("length", "states"), [(2, 3), (9, 3), (16, 11), (101, 3), (101, 11)])
+@pytest.mark.parametrize("cut", [False, True])
+def test_one_sequence_shared_among_threads(
+    threaded, monkeypatch, layout, spread, length, states, cut
+):
+    if cut:
+        monkeypatch.setattr(solver, "_MOST_HISTORY_BYTES", 0)
+    check_against_textbook(random_case([length], states, spread=spread, **layout), "cpu", "numba")
 
 
 @layouts
@@ -49,6 +55,18 @@ def test_an_impossible_sequence_shared_among_threads(threaded):
     case = random_case([40], 3)
     case.emissions[25] = -math.inf
     check_against_textbook(case, "cpu", "numba")
+
+
+@pytest.mark.parametrize("matrices", [None, "steps", 3])
+@pytest.mark.parametrize("spread", [1, 100])
+def test_many_states_in_lockstep(threaded, matrices, spread):
+    lengths = [70, 1, 9, 150, *range(2, 30)]
+    case = random_case(lengths, 19, matrices=matrices, boundaries=True, spread=spread)
+    if matrices == 3:  # A matrix for each sequence.
+        case.transition_index = (torch.arange(len(lengths)) % 3).repeat_interleave(
+            case.offsets.diff()
+        )
+    check_against_textbook(case, "cpu", "numba", 1e-8)
 
 
 def test_more_matrices_than_the_cache_holds():

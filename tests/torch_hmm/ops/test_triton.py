@@ -102,7 +102,7 @@ class TestRoutes:
         check_against_textbook(case, device, "triton", 1e-8)
 
     def test_too_many_states_for_the_kernels(self, device, monkeypatch):
-        monkeypatch.setattr(solver, "most_states", lambda runs: 2)
+        monkeypatch.setattr(solver, "MOST_STATES", 2)
         monkeypatch.delattr(solver, "_launch")
         check_against_textbook(random_case([3, 2], 3), device, "triton")
 

@@ -86,7 +86,7 @@ def viterbi(
     states: np.ndarray,
 ) -> None:
     """Decode some runs. With no `states`, stop at the `last` scores, to which `totals` add."""
-    matrices = new_matrices(arrays, False, False)
+    matrices = new_matrices(arrays, arrays.emissions, False, False)
     work = work_matrix(2, matrices.states, arrays.emissions)
     for run in runs:
         totals[run] = _best_scores(arrays, matrices, work, run, pointers)

@@ -171,7 +171,7 @@ def _pull_run(
 @kernel
 def sweep(arrays: Arrays, runs: np.ndarray, best: bool, totals: np.ndarray, record: Record) -> None:
     """Find the log-likelihoods of some runs, and record their messages."""
-    matrices = new_matrices(arrays, False, False)
+    matrices = new_matrices(arrays, arrays.emissions, False, False)
     work = work_matrix(_TERMS + matrices.states, matrices.states, arrays.emissions)
     for run in runs:
         totals[run] = _sweep_run(arrays, matrices, work, run, best, record, 0)
@@ -186,7 +186,7 @@ def pull_back(
     sources: np.ndarray,
     tallies: Tallies,
 ) -> None:
-    matrices = new_matrices(arrays, False, False)
+    matrices = new_matrices(arrays, arrays.emissions, False, False)
     work = work_matrix(_TERMS + matrices.states, matrices.states, filtered)
     for run in runs:
         for j in range(0, matrices.states, lanes(work)):
@@ -199,7 +199,7 @@ def count(
     arrays: Arrays, runs: np.ndarray, weights: np.ndarray, totals: np.ndarray, tallies: Tallies
 ) -> None:
     """Forward-backward on some runs in the forward direction, given longest first."""
-    like, matrices = arrays.emissions, new_matrices(arrays, False, False)
+    like, matrices = arrays.emissions, new_matrices(arrays, arrays.emissions, False, False)
     work = work_matrix(_TERMS + matrices.states, matrices.states, like)
     filtered = work_matrix(arrays.lengths[runs[0]], matrices.states, like)
     record = Record(filtered, np.empty(0, like.dtype), 1, True)

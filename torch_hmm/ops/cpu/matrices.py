@@ -36,10 +36,12 @@ class Matrices(NamedTuple):
 
 
 @allocating
-def new_matrices(arrays: Arrays, transposed: bool, exponentiated: bool) -> Matrices:
-    like, states = arrays.transitions, arrays.transitions.shape[1]
-    slots = 1
-    while slots < min(len(like) // states, _MOST_SLOTS):
+def new_matrices(
+    arrays: Arrays, like: np.ndarray, transposed: bool, exponentiated: bool
+) -> Matrices:
+    """An empty cache in the dtype of `like`."""
+    states, slots = arrays.transitions.shape[1], 1
+    while slots < min(len(arrays.transitions) // states, _MOST_SLOTS):
         slots *= 2
     numbers = np.empty(slots, np.int64)
     for slot in range(slots):

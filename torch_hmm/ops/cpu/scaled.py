@@ -1,9 +1,4 @@
-"""The fast path: forward and backward on rescaled probabilities, several runs in lockstep.
-
-Probabilities can underflow. Any below `negligible` is replaced by a `floor`, so a pass with a floor
-of 0 bounds the likelihood from below and a pass with a floor of `negligible` bounds it from above.
-A run is *safe* if what was dropped is less than a rounding error in every later probability. The
-solver accepts a run that is safe, or whose two bounds agree, and sends the rest to log space.
+"""The fast path for many states: rescaled probabilities, several runs in lockstep.
 
 A step is divided by the sum of the step before, which keeps the division off the critical path.
 """
@@ -29,6 +24,7 @@ from torch_hmm.ops.cpu.arrays import (
     step_at,
     tally_step,
 )
+from torch_hmm.ops.cpu.bounds import Bounds, is_safe, negligible
 from torch_hmm.ops.cpu.elementary import exp, log
 from torch_hmm.ops.cpu.matrices import Matrices, band, fetch, new_matrices
 from torch_hmm.ops.cpu.products import TILE, add_pair_counts, row_product, tile_product
@@ -54,14 +50,6 @@ _WINDOW = 32  # Steps held at once by a pass that needs no history.
 _STEPS_BETWEEN_CORRECTIONS = 64  # Of the rounding errors that gather in β.
 
 
-class Bounds(NamedTuple):
-    """For each run: a bound on its log-likelihood, the part that floors can change, its safety."""
-
-    totals: np.ndarray
-    log_sums: np.ndarray
-    safe: np.ndarray
-
-
 class Work(NamedTuple):
     """Lane r holds one run, in rows r·span onwards: first the message before, then its steps."""
 
@@ -76,12 +64,6 @@ class Work(NamedTuple):
     least_sums: np.ndarray  # [TILE]
     table: np.ndarray  # The emission table's likelihoods, if it pays to make them beforehand.
     table_peaks: np.ndarray
-
-
-@inlined
-def negligible(like: np.ndarray) -> float:
-    """Far enough above the smallest normal number that products lost below it do not count."""
-    return like.dtype.type(1e-290 if like.itemsize == 8 else 1e-29)
 
 
 @inlined
@@ -211,10 +193,7 @@ def _update_bounds(
     bounds.totals[run] += subtracted + log_sum
     bounds.log_sums[run] += log_sum
     work.least_sums[lane] = least_sum
-    # A step drops at most this, and it is then compared with a prediction or a sum.
-    dropped = states * negligible(work.alphas) / least_sum
-    least = min(least_sum, smallest(load(work.least, lane, 0)))
-    bounds.safe[run] = dropped <= least * (2e-16 if work.alphas.itemsize == 8 else 1e-7)
+    bounds.safe[run] = is_safe(work.alphas, states, least_sum, smallest(load(work.least, lane, 0)))
 
 
 @helper
@@ -325,7 +304,10 @@ def sweep(
     record: Record,
 ) -> None:
     """Bound the log-likelihoods of some runs, given longest first, and record their messages."""
-    matrices, work = new_matrices(arrays, False, True), _new_work(arrays, runs, _WINDOW, True)
+    matrices, work = (
+        new_matrices(arrays, arrays.emissions, False, True),
+        _new_work(arrays, runs, _WINDOW, True),
+    )
     floor = negligible(arrays.emissions) if from_above else 0.0
     for first in range(0, len(runs), TILE):
         _sweep_group(arrays, matrices, work, runs[first : first + TILE], floor, bounds, record)
@@ -411,7 +393,10 @@ def count(
 ) -> None:
     """Forward-backward on some runs, longest first. Counts those that are safe, or `accepted`."""
     like, states = arrays.emissions, arrays.emissions.shape[1]
-    matrices, transposed = new_matrices(arrays, False, True), new_matrices(arrays, True, True)
+    matrices, transposed = (
+        new_matrices(arrays, arrays.emissions, False, True),
+        new_matrices(arrays, arrays.emissions, True, True),
+    )
     work = _new_work(arrays, runs, arrays.lengths[runs[0]], False)
     betas, lane_weights = work_matrix(TILE, states, like), np.empty(TILE)
     for first in range(0, len(runs), TILE):

@@ -2,8 +2,8 @@
 
 The recursions' inner loops are a few to a few hundred elements long, which is too short for the
 compiler's own vectorising to pay. Rows are read a register at a time from C-contiguous matrices:
-`load` and `store` need rows that are `padded`; `read`, `write` and `add_to` stop at the row's end.
-Nothing here checks an index.
+`load` and `store` need rows that are `padded`; `read`, `write` and `add_to` stop at the row's end,
+and convert between the precisions of register and matrix. Nothing here checks an index.
 """
 
 import operator
@@ -170,6 +170,13 @@ def filled(typing: Any, like: Any, value: Any) -> Any:
     return vector(like, value), emit
 
 
+def _resize(builder: Any, value: Any, kind: Any) -> Any:
+    """A register of floats in another precision."""
+    if value.type == kind:
+        return value
+    return (builder.fpext if kind.element == _FLOATS[64] else builder.fptrunc)(value, kind)
+
+
 class _Place:
     """The memory that an intrinsic's first arguments (matrix, row, column) name."""
 
@@ -186,14 +193,15 @@ class _Place:
         if isinstance(self.type.element, ir.IntType):
             value = self.builder.fptosi(value, ir.VectorType(_INT32, self.lanes))
             return value if value.type == self.type else self.builder.trunc(value, self.type)
-        return value if value.type == self.type else self.builder.fpext(value, self.type)
+        return _resize(self.builder, value, self.type)
 
     def read(self, fill: Any) -> Any:
-        arguments = (self.pointer, _INT32(self.alignment), self._inside(), fill)
-        return call_llvm(self.builder, "llvm.masked.load.{}.p0", self.type, *arguments)
+        arguments = (self.pointer, _INT32(self.alignment), self._inside(), self.convert(fill))
+        value = call_llvm(self.builder, "llvm.masked.load.{}.p0", self.type, *arguments)
+        return _resize(self.builder, value, fill.type)
 
     def write(self, value: Any) -> None:
-        arguments = (value, self.pointer, _INT32(self.alignment), self._inside())
+        arguments = (self.convert(value), self.pointer, _INT32(self.alignment), self._inside())
         call_llvm(self.builder, "llvm.masked.store.{}.p0", ir.VoidType(), *arguments)
 
     def _inside(self) -> Any:
@@ -244,7 +252,7 @@ def store(typing: Any, matrix: Any, row: Any, column: Any, vector: Any) -> Any:
 
 @intrinsic
 def read(typing: Any, matrix: Any, row: Any, column: Any, fill: Any) -> Any:
-    """Lanes past the row's end come from the register `fill`."""
+    """Lanes past the row's end come from the register `fill`, whose dtype the result has."""
     return _access(fill, matrix, fill, 1, _Place.read)
 
 
@@ -255,8 +263,6 @@ def write(typing: Any, matrix: Any, row: Any, column: Any, vector: Any) -> Any:
 
 @intrinsic
 def add_to(typing: Any, matrix: Any, row: Any, column: Any, vector: Any) -> Any:
-    """The matrix may be float64 where the register is float32."""
-
     def emit(at: _Place, value: Any) -> None:
         at.write(at.builder.fadd(at.read(at.type(None)), at.convert(value)))
 

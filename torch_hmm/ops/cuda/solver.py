@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from torch_hmm.ops.cuda import kernels
-from torch_hmm.ops.cuda.tiles import MANY_RUNS, Step, most_states, tiles_for
+from torch_hmm.ops.cuda.tiles import MANY_RUNS, MOST_STATES, Step, tiles_for
 from torch_hmm.ops.scan import ScanSolver
 from torch_hmm.ops.solver import Conclusion, Flow, Keep, Sweep
 from torch_hmm.ops.tensor import TensorSolver, moves_into
@@ -28,14 +28,14 @@ class TritonSolver(ScanSolver):
         return 2**20
 
     def conclude(self, keep: Literal["filtered", "last"], best: bool = False) -> Conclusion:
-        if self.cuts or _too_wide(self.trellis):
+        if self.cuts or self.trellis.n_states > MOST_STATES:
             return super().conclude(keep, best)
         (log_probs, _, totals), last = _sweep(self.trellis, keep, best, self.trellis.end)
         return Conclusion(log_probs, last, totals.to(last.dtype))
 
     @staticmethod
     def sweep_runs(trellis: Trellis, keep: Keep, best: bool) -> Sweep:
-        if _too_wide(trellis):
+        if trellis.n_states > MOST_STATES:
             return TensorSolver.sweep_runs(trellis, keep, best)
         return _sweep(trellis, keep, best, None)[0]
 
@@ -43,7 +43,7 @@ class TritonSolver(ScanSolver):
     def pull_runs(
         trellis: Trellis, filtered: Tensor, last: Tensor, sources: Tensor | None, pairs: bool
     ) -> Flow:
-        if _too_wide(trellis):
+        if trellis.n_states > MOST_STATES:
             return TensorSolver.pull_runs(trellis, filtered, last, sources, pairs)
         filtered = filtered.contiguous()
         if not (pairs and torch.are_deterministic_algorithms_enabled()):
@@ -54,7 +54,7 @@ class TritonSolver(ScanSolver):
 
     @staticmethod
     def trace_runs(trellis: Trellis, last: Tensor, first_only: bool) -> Tensor:
-        if _too_wide(trellis):
+        if trellis.n_states > MOST_STATES:
             return TensorSolver.trace_runs(trellis, last, first_only)
         first = last.new_empty(len(last))
         path = first if first_only else last.new_empty(trellis.n_steps)
@@ -71,10 +71,6 @@ class TritonSolver(ScanSolver):
             SHARED=trellis.shares_transitions,
         )
         return path
-
-
-def _too_wide(trellis: Trellis) -> bool:
-    return trellis.n_states > most_states(len(trellis.firsts))
 
 
 def _optional(name: str, tensor: Tensor | None, stand_in: Tensor) -> dict[str, Any]:

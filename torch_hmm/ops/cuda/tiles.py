@@ -3,6 +3,8 @@
 from functools import cache
 from typing import Literal, NamedTuple
 
+# Wider kernels take long to compile, and the tensor ops' large products then do well.
+MOST_STATES = 256
 # Enough to give each of a large GPU's processors a program of many lanes.
 MANY_RUNS = 2048
 
@@ -20,18 +22,13 @@ class Tiles(NamedTuple):
     num_warps: int
 
 
-def most_states(n_runs: int) -> int:
-    """Past this, the tensor ops' large products are the better way."""
-    return 256 if n_runs >= MANY_RUNS else 1024
-
-
 @cache
 def tiles_for(states: int, itemsize: int, many_runs: bool, step: Step) -> Tiles:
     """Few runs get a program each, for a short step. Many share programs, for less work."""
     width = max(4, 1 << (states - 1).bit_length())
     warps = min(max(width // 16, 1), 8)
     if step == "column":
-        return Tiles(max(1, 64 // width), width, 0, 0, max(1, width // 256))
+        return Tiles(max(1, 64 // width), width, 0, 0, 1)
     if width <= 8:
         return Tiles(8, width, width, width, width // 4)
     if many_runs and step == "product":

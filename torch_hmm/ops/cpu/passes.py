@@ -1,0 +1,106 @@
+"""Exact sweeps and counts: the fast kernels first, then log space for the runs that need it."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from latentfit.cpu import run_threads, split_evenly, thread_count
+from torch_hmm.ops.cpu import logspace, narrow, scaled
+from torch_hmm.ops.cpu.arrays import Arrays, Record, Tallies
+from torch_hmm.ops.cpu.bounds import Bounds
+from torch_hmm.ops.cpu.products import TILE
+from torch_hmm.ops.cpu.simd import REGISTER_BYTES
+from torch_hmm.ops.cpu.tallies import ThreadTallies
+
+CYCLES_WORTH_A_THREAD = 1_000_000
+
+ONLY_RUN = np.zeros(1, np.int64)
+
+
+class Passes:
+    """The runs of a trellis, longest first, shared among as many threads as they are worth."""
+
+    def __init__(self, arrays: Arrays) -> None:
+        self.arrays, emissions, lengths = arrays, arrays.emissions, arrays.lengths
+        self.dtype, self.states = emissions.dtype, emissions.shape[1]
+        self.registers = -(-self.states * emissions.itemsize // REGISTER_BYTES)
+        self.step_cycles = 30 + self.states * self.registers
+        self.runs = ONLY_RUN if len(lengths) == 1 else np.argsort(-lengths, kind="stable")
+        self._fast = narrow if self.states <= narrow.MOST_STATES else scaled
+
+    def history_bytes(self) -> int:
+        """What a thread of `count` holds for its backward pass."""
+        longest = int(self.arrays.lengths[self.runs[0]])
+        if self._fast is narrow:
+            return longest * self.states * 8
+        return 2 * longest * min(len(self.runs), TILE) * self.registers * REGISTER_BYTES
+
+    def share(self, runs: np.ndarray, work: Callable[[np.ndarray], Any]) -> None:
+        """Call `work` on consecutive parts of some runs."""
+        if len(runs) == 1:
+            work(runs)
+        elif len(runs):
+            lengths = self.arrays.lengths[runs]
+            worth = int(lengths.sum()) * self.step_cycles // CYCLES_WORTH_A_THREAD
+            if (threads := min(worth, thread_count(), len(runs))) < 2:
+                work(runs)
+                return
+            parts = split_evenly(lengths, threads)
+            run_threads(work, [runs[part] for part in parts if part.start < part.stop])
+
+    def record(self, rows: int, every: int = 0, filtered: bool = False, scales: int = 0) -> Record:
+        log_probs = np.empty((rows, self.states), self.dtype)
+        return Record(log_probs, np.empty(scales, self.dtype), every, filtered)
+
+    def log_likelihoods(self) -> np.ndarray:
+        record = self.record(0)
+        bounds = self._bound(self.runs, False, record)
+        if np.count_nonzero(bounds.safe) < len(self.runs):
+            self._sweep_exactly(self._compare_bounds(bounds)[1], False, bounds, record)
+        return bounds.totals
+
+    def sweep(self, record: Record, best: bool = False) -> np.ndarray:
+        """A message must be right in its smallest entries too, so only safe runs will do."""
+        bounds = self._new_bounds() if best else self._bound(self.runs, False, record)
+        self._sweep_exactly(self.runs[~bounds.safe[self.runs]], best, bounds, record)
+        return bounds.totals
+
+    def count(self, weights: np.ndarray, whole: bool) -> tuple[np.ndarray, Tallies]:
+        """The log-likelihoods and all the counts, or if not `whole` only the posteriors."""
+        arrays, bounds = self.arrays, self._new_bounds()
+        tallies = ThreadTallies(arrays, table=whole, pairs=whole)
+
+        def count(runs: np.ndarray, accepted: bool = False) -> None:
+            self._fast.count(arrays, runs, weights, accepted, bounds, tallies.new(runs))
+
+        def count_exactly(runs: np.ndarray) -> None:
+            logspace.count(arrays, runs, weights, bounds.totals, tallies.new(runs))
+
+        self.share(self.runs, count)
+        if np.count_nonzero(bounds.safe) < len(self.runs):
+            confirmed, doubtful = self._compare_bounds(bounds)
+            self.share(confirmed, lambda runs: count(runs, accepted=True))
+            self.share(doubtful, count_exactly)
+        return bounds.totals, tallies.total()
+
+    def _new_bounds(self) -> Bounds:
+        runs = len(self.runs)
+        return Bounds(np.empty(runs), np.empty(runs), np.zeros(runs, np.bool_))
+
+    def _bound(self, runs: np.ndarray, from_above: bool, record: Record) -> Bounds:
+        arrays, bounds = self.arrays, self._new_bounds()
+        self.share(runs, lambda part: self._fast.sweep(arrays, part, from_above, bounds, record))
+        return bounds
+
+    def _sweep_exactly(self, runs: np.ndarray, best: bool, bounds: Bounds, record: Record) -> None:
+        arrays = self.arrays
+        self.share(runs, lambda part: logspace.sweep(arrays, part, best, bounds.totals, record))
+
+    def _compare_bounds(self, lower: Bounds) -> tuple[np.ndarray, np.ndarray]:
+        """Split the unsafe runs into those that their upper bound confirms, and the rest."""
+        unsafe = self.runs[~lower.safe[self.runs]]
+        upper = self._bound(unsafe, True, self.record(0))
+        high, low = upper.log_sums[unsafe], lower.log_sums[unsafe]
+        agree = abs(high - low) <= 16 * np.finfo(self.dtype).eps + 2 * np.spacing(abs(high))
+        return unsafe[agree], unsafe[~agree]
