@@ -42,7 +42,10 @@ class Chain(nn.Module):
         )
         matrix = as_floats(transitions, "transitions")
         if matrix.ndim != 2 or matrix.shape[0] != matrix.shape[1]:
-            raise InputError(f"transitions must be [K, K], not {list(matrix.shape)}")
+            advice = "; to change with time, they take covariates, or use torch_hmm.ops" * (
+                matrix.ndim == 3
+            )
+            raise InputError(f"transitions must be [K, K], not {list(matrix.shape)}{advice}")
         self.n_states, self.has_end = len(matrix), end is not None
         self.is_stationary = isinstance(start, str) and start == STATIONARY
         if self.is_stationary + self.has_end + (slopes is not None) > 1:

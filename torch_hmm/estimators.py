@@ -3,6 +3,7 @@
 They keep their parameters as NumPy attributes, and `to_model()` makes an `HMM` of them.
 """
 
+import pickle
 from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass
 from typing import Any, ClassVar, NamedTuple, Self
@@ -27,6 +28,7 @@ from torch_hmm.priors import Priors
 from torch_hmm.training import fit
 
 _estimator = dataclass(eq=False, repr=False)
+_LETTERS = "stmcwel"
 _FORMS = {"diag": "diagonal", "full": "full", "spherical": "spherical", "tied": "tied"}
 
 
@@ -62,6 +64,7 @@ class _Estimator(BaseEstimator):
     # For each of hmmlearn's letters, its attribute and our name; the emissions' location first.
     _PARTS: ClassVar[dict[str, tuple[str, str]]]
     _KIND: ClassVar[str]
+    _kept = None  # type: tuple[bytes, HMM] | None
 
     def _emissions(self) -> Emissions:
         raise NotImplementedError
@@ -81,10 +84,8 @@ class _Estimator(BaseEstimator):
 
     def _letters(self, argument: str) -> str:
         letters = getattr(self, argument)
-        if letters is not None and (strays := set(letters) - set(self._parts())):
-            raise InputError(
-                f"{argument} takes the letters {''.join(self._parts())}, not {min(strays)!r}"
-            )
+        if letters is not None and (strays := set(letters) - set(_LETTERS)):
+            raise InputError(f"{argument} takes the letters {_LETTERS}, not {min(strays)!r}")
         return "".join(self._parts()) if letters is None else letters
 
     def _seed(self, random_state: Any = None) -> int:
@@ -109,6 +110,19 @@ class _Estimator(BaseEstimator):
                 raise NotFittedError(f"{attribute} is not set; call fit, or set it")
         return HMM(self.startprob_, self.transmat_, self._emissions())
 
+    def _model(self) -> HMM:
+        """`to_model`, kept while the attributes stay as they are."""
+        known = {
+            n: v for n, v in vars(self).items() if n not in ("_kept", "monitor_", "random_state")
+        }
+        key = pickle.dumps(known)
+        if self._kept is None or self._kept[0] != key:
+            self._kept = key, self.to_model()
+        return self._kept[1]
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in super().__getstate__().items() if name != "_kept"}
+
     def fit(self, X: Any, lengths: Lengths | None = None) -> Self:
         """Fit from many starts, or from the attributes that `init_params` leaves out."""
         check_choice("implementation", self.implementation, ("log", "scaling"))
@@ -131,6 +145,7 @@ class _Estimator(BaseEstimator):
         history = [step.log_likelihood for step in report.history]
         self.monitor_ = Monitor(report.converged, len(history), history, self.n_iter, self.tol)
         self.n_features_in_ = X.shape[1]
+        self.n_features = getattr(model.emissions, "n_symbols", X.shape[1])
         return self
 
     def _initialise(self, X: np.ndarray, kept: Sequence[str], options: Any) -> HMM | None:
@@ -177,13 +192,13 @@ class _Estimator(BaseEstimator):
     @torch.no_grad()
     def score(self, X: Any, lengths: Lengths | None = None) -> float:
         """The log-likelihood of all the sequences."""
-        return self.to_model().log_prob(self._data(X), lengths).sum().item()
+        return self._model().log_prob(self._data(X), lengths).sum().item()
 
     def score_samples(self, X: Any, lengths: Lengths | None = None) -> tuple[float, np.ndarray]:
         return self.score(X, lengths), self.predict_proba(X, lengths)
 
     def predict_proba(self, X: Any, lengths: Lengths | None = None) -> np.ndarray:
-        return self.to_model().posteriors(self._data(X), lengths).numpy()
+        return self._model().posteriors(self._data(X), lengths).numpy()
 
     def decode(
         self, X: Any, lengths: Lengths | None = None, algorithm: str | None = None
@@ -193,7 +208,7 @@ class _Estimator(BaseEstimator):
         if algorithm == "map":
             probs = self.predict_proba(X, lengths)
             return float(probs.max(1).sum()), probs.argmax(1)
-        states, scores = self.to_model().viterbi(self._data(X), lengths)
+        states, scores = self._model().viterbi(self._data(X), lengths)
         return scores.sum().item(), states.numpy()
 
     def predict(self, X: Any, lengths: Lengths | None = None) -> np.ndarray:
@@ -202,7 +217,7 @@ class _Estimator(BaseEstimator):
     def sample(
         self, n_samples: int = 1, random_state: Any = None, currstate: int | None = None
     ) -> tuple[np.ndarray, np.ndarray]:
-        model = self.to_model()
+        model = self._model()
         if currstate is not None:
             model = HMM(np.eye(model.n_states)[currstate], self.transmat_, model.emissions)
         values, states = model.sample(n_samples, seed=self._seed(random_state))
@@ -232,19 +247,28 @@ class _Estimator(BaseEstimator):
 
 @_estimator
 class _Normal(_Estimator):
-    """`_covars_` has the shape that `covariance_type` calls for."""
+    """`min_covar` is a floor on the variances throughout a fit; by default the data sets one."""
+
+    _: KW_ONLY
+    min_covar: float = 0.0
 
     def _form(self) -> str:
         check_choice("covariance_type", self.covariance_type, _FORMS)
         return _FORMS[self.covariance_type]
 
     def _spread(self, covars: Any) -> dict[str, Any]:
-        return {"covariances" if self._form() in ("full", "tied") else "variances": covars}
+        name = "covariances" if self._form() in ("full", "tied") else "variances"
+        return {name: covars, "min_variance": self.min_covar}
+
+    def _shape(self) -> dict[str, Any]:
+        return {"covariance": self._form(), "min_variance": self.min_covar}
 
     def _compact(self, emissions: Any) -> np.ndarray:
         if self._form() in ("full", "tied"):
             return _numpy(
-                emissions.covariances[0] if self._form() == "tied" else emissions.covariances
+                emissions.covariances[..., 0, :, :]
+                if self._form() == "tied"
+                else emissions.covariances
             )
         return _numpy(
             emissions.variances[..., 0] if self._form() == "spherical" else emissions.variances
@@ -252,14 +276,6 @@ class _Normal(_Estimator):
 
     def _values(self, model: HMM) -> dict[str, np.ndarray]:
         return super()._values(model) | {"covars_": self._compact(model.emissions)}
-
-    def _repeated(self, attribute: str, value: np.ndarray) -> np.ndarray:
-        shared = attribute == "covars_" and self._form() == "tied"
-        return value if shared else super()._repeated(attribute, value)
-
-    @property
-    def n_features(self) -> int:
-        return int(np.shape(self.means_)[-1])
 
 
 @_estimator
@@ -285,8 +301,9 @@ class GaussianHMM(_Normal):
     def _emissions(self) -> Emissions:
         return Gaussian(self.means_, **self._spread(self._covars_))
 
-    def _shape(self) -> dict[str, Any]:
-        return {"covariance": self._form()}
+    def _repeated(self, attribute: str, value: np.ndarray) -> np.ndarray:
+        shared = attribute == "covars_" and self._form() == "tied"
+        return value if shared else super()._repeated(attribute, value)
 
 
 @_estimator
@@ -301,17 +318,11 @@ class GMMHMM(_Normal):
         "w": ("weights_", "weights"),
     }
 
-    def _form(self) -> str:
-        check_choice(
-            "GMMHMM's covariance_type", self.covariance_type, ("diag", "full", "spherical")
-        )
-        return super()._form()
-
     def _emissions(self) -> Emissions:
         return GaussianMixture(self.weights_, self.means_, **self._spread(self.covars_))
 
     def _shape(self) -> dict[str, Any]:
-        return {"covariance": self._form(), "components": self.n_mix}
+        return super()._shape() | {"components": self.n_mix}
 
 
 @_estimator
@@ -334,7 +345,7 @@ class CategoricalHMM(_Estimator):
 class MultinomialHMM(_Estimator):
     """`n_trials` is used only to sample; each step of data has its own total."""
 
-    n_trials: int | None = None
+    n_trials: Any = None
 
     _KIND = Multinomial.kind
     _PARTS: ClassVar = {"e": ("emissionprob_", "probs")}

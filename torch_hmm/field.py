@@ -1,7 +1,7 @@
 """Many starts of one model, side by side, so that one call of an op serves them all."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, Self
 
 import torch
 from torch import Tensor
@@ -19,6 +19,20 @@ class Field(Learner):
 
     The ops see every sequence R times, once with each start's scores.
     """
+
+    @classmethod
+    def of(cls, model: Learner, count: int) -> Self:
+        """The model's own parts, grown to hold it `count` times."""
+        model.emissions.take(torch.arange(model.n_states, device=model.device).repeat(count))
+        replace_tensors(model.chain, lambda tensor: tensor.expand(count, *tensor.shape).clone())
+        return cls(model.chain, model.emissions, model.backend)
+
+    def only_start(self) -> Learner:
+        """The parts of a field of one, as an ordinary model."""
+        replace_tensors(self.chain, lambda tensor: tensor[0].clone())
+        model = Learner(self.chain, self.emissions, self.backend)
+        model.report = self.report
+        return model
 
     @property
     def n_starts(self) -> int:

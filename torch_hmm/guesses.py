@@ -10,7 +10,7 @@ from torch_hmm.emissions.features import standardise
 from torch_hmm.sequences import Sequences
 
 _MOST_FEATURES = 32
-_STEPS_FOR_A_STATE = 100
+_STEPS_FOR_A_STATE = 300
 _DOUBT = 0.02
 
 
@@ -35,7 +35,9 @@ class Survey(NamedTuple):
         features = standardise(emissions.features(data.rows))
         if features.shape[1] > _MOST_FEATURES:
             features = features @ random.normal(size=(features.shape[1], _MOST_FEATURES))
-        steps = _sample(data, _STEPS_FOR_A_STATE * max(emissions.n_states, 5), random)
+        steps = _sample(
+            data, _STEPS_FOR_A_STATE * min(emissions.n_states, 20) + 20 * emissions.n_states, random
+        )
         return cls(features, steps, int(np.diff(data.bounds).max()), random)
 
     def spans(self, runs: int, shortest: float, longest: float) -> np.ndarray:
@@ -55,9 +57,12 @@ class Survey(NamedTuple):
         equal = np.ones((runs, len(self.steps)))
         return kmeans(points, count, equal, self.random, **options).labels
 
-    def weights(self, labels: np.ndarray, n_states: int) -> np.ndarray:
-        """Labels [R, n] as weights [n, R, K], with a little on every state."""
-        weights = self.random.random((*labels.T.shape, n_states)) * (_DOUBT / n_states)
+    def weights(self, labels: np.ndarray, n_states: int, doubt: float = _DOUBT) -> np.ndarray:
+        """Labels [R, n] as weights [n, R, K]. About a share `doubt` of a state's is anywhere."""
+        sizes = np.stack([np.bincount(run, minlength=n_states) for run in labels]) + 1
+        weights = self.random.random((len(self.steps), *sizes.shape)) * (
+            doubt * sizes / len(self.steps)
+        )
         np.put_along_axis(weights, labels.T[:, :, None], 1, 2)
         return weights
 

@@ -130,6 +130,8 @@ def pack(x: Observations, lengths: Lengths | None, name: str = "x") -> tuple[Val
         if lengths is not None:
             raise InputError("a list of sequences has its own lengths; leave out `lengths`")
         return _join(x, name)
+    if type(x) is np.ndarray and x.ndim == 1:
+        x = x[:, None]
     values = _as_values(x, name)
     if not 1 <= values.ndim <= 3:
         raise InputError(f"{name} must be [T], [T, D] or [B, T, D], not {list(values.shape)}")

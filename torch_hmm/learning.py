@@ -15,9 +15,9 @@ from latentfit.settings import Backend
 from torch_hmm import ops
 from torch_hmm.chain import Chain
 from torch_hmm.emissions.base import Emissions
-from torch_hmm.emissions.noise import Noise
 from torch_hmm.emissions.rows import Rows
 from torch_hmm.inputs import StepError, Values
+from torch_hmm.kernels import Fusable
 from torch_hmm.parameters import loosen
 from torch_hmm.priors import Priors
 from torch_hmm.sequences import Sequences
@@ -40,8 +40,8 @@ class Learner(LatentModel[Sequences]):
     def backend(self, backend: Backend) -> None:
         check_choice("backend", backend, get_args(Backend))
         self._backend = backend
-        for part in self.emissions.modules():
-            if isinstance(part, Noise):
+        for part in self.modules():
+            if isinstance(part, Fusable):
                 part.fused = backend != "torch"
 
     @property

@@ -9,7 +9,7 @@ from latentfit.batches import Batches
 from latentfit.settings import Settings
 from latentfit.solvers import EM, Measurement
 from torch_hmm.learning import Learner
-from torch_hmm.parameters import Scaled, Simplex
+from torch_hmm.parameters import Scaled, Simplex, constants
 from torch_hmm.sequences import Sequences
 
 # Momentum takes no log probability below this, from where EM would be slow to bring it back.
@@ -47,10 +47,6 @@ class MomentumEM(EM[Sequences]):
         for tensor, part in zip(self._tensors, position.split(self._widths, 1), strict=True):
             tensor.copy_(part.reshape(tensor.shape))
 
-    def _column(self, values: list[Any], dtype: torch.dtype) -> Tensor:
-        column = torch.tensor(values, dtype=dtype, device="cpu")[:, None]
-        return column.to(self._floors.device, non_blocking=True)
-
     def measure(self) -> Measurement:
         found, best = super().measure(), self._best
         position = self._join(self._tensors)
@@ -58,7 +54,7 @@ class MomentumEM(EM[Sequences]):
             best is not None and age > 1 and not found.objectives[start] >= best.objectives[start]
             for start, age in enumerate(self._ages)
         ]
-        self._fallen = self._column(fallen, torch.bool) if any(fallen) else None
+        self._fallen = constants(fallen, position)[:, None] > 0 if any(fallen) else None
         if best is not None and self._fallen is not None:
             position = torch.where(self._fallen, self._measured, position)
             self._place(position)
@@ -79,7 +75,7 @@ class MomentumEM(EM[Sequences]):
         onward = iteration + 1 < self.settings.max_iter
         shares = [onward * max(age, 0) / (age + 3) for age in self._ages]
         self._ages = [age + 1 for age in self._ages]
-        pushed = updated.addcmul(move, self._column(shares, updated.dtype))
+        pushed = updated.addcmul(move, constants(shares, updated)[:, None])
         self._place(pushed.clamp_min_(updated.minimum(self._floors)))
 
     def state_dict(self) -> dict[str, Any]:

@@ -5,7 +5,7 @@ states that `where` excludes.
 """
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import reduce
 from typing import Any
 
@@ -14,6 +14,8 @@ import torch
 from torch import Tensor, nn
 
 from latentfit.errors import InputError, check_limit
+from torch_hmm import kernels
+from torch_hmm.kernels import Fusable, can_fuse
 from torch_hmm.limits import MAX_PARAMETERS
 
 UNVISITED = 1e-12
@@ -21,6 +23,7 @@ UNVISITED = 1e-12
 
 _SUM_TOLERANCE = 2e-3
 _LOOSE_FLOOR = -12.0
+_MOST_FUSED_VALUES = 1 << 17
 
 
 def as_floats(value: Any, name: str) -> Tensor:
@@ -66,6 +69,11 @@ def ones(*shape: int) -> Tensor:
     return torch.ones(shape, dtype=torch.float64, device="cpu")
 
 
+def constants(values: Sequence[float], like: Tensor) -> Tensor:
+    """A vector in the dtype and on the device of `like`, made without waiting for that device."""
+    return torch.tensor(values, dtype=like.dtype, device="cpu").to(like.device, non_blocking=True)
+
+
 def require(holds: Tensor, values: Tensor, name: str, what: str) -> None:
     """Raise for the first of `values` of which `holds` is false."""
     if not holds.all():
@@ -85,7 +93,7 @@ def assign(parameter: Tensor, value: Tensor, where: Tensor) -> None:
         parameter.copy_(torch.where(where, value, parameter))
 
 
-class Simplex(nn.Module):
+class Simplex(Fusable):
     """Rows of probabilities. Those given as zero are forbidden: no fit makes them positive."""
 
     allowed: Tensor
@@ -101,8 +109,17 @@ class Simplex(nn.Module):
         self.logits = nn.Parameter(probs.log())
         self.register_buffer("allowed", probs > 0)
 
+    def _fusable(self, logits: Tensor) -> bool:
+        return self.fused and can_fuse(logits) and logits.numel() <= _MOST_FUSED_VALUES
+
     def log(self) -> Tensor:
-        return self.logits.log_softmax(-1)
+        logits = self.logits
+        if not self._fusable(logits):
+            return logits.log_softmax(-1)
+        values = logits.numpy()
+        logs = np.empty(values.shape, values.dtype)
+        kernels.simplex.log_softmax(values.ravel(), values.shape[-1], logs.ravel())
+        return torch.from_numpy(logs)
 
     def probs(self) -> Tensor:
         return self.logits.softmax(-1)
@@ -112,8 +129,14 @@ class Simplex(nn.Module):
 
     def assign(self, counts: Tensor) -> None:
         """Make each row proportional to its counts."""
+        logits = self.logits
+        if self._fusable(logits) and logits.requires_grad and logits.is_contiguous():
+            logs = logits.numpy()
+            given = counts.numpy().astype(logs.dtype, copy=False).reshape(logs.size)
+            kernels.simplex.log_shares(given, logs.shape[-1], UNVISITED, logs.ravel())
+            return
         totals = counts.sum(-1, keepdim=True)
-        assign(self.logits, (counts / totals).log_(), totals > UNVISITED)
+        assign(logits, (counts / totals).log_(), totals > UNVISITED)
 
     def loosen(self) -> None:
         """Lift the allowed probabilities that a fit has brought to zero, so that they can grow."""

@@ -84,15 +84,4 @@ def draw_observations(
     if past is None:
         shape = (len(offsets) - 1, emissions.memory, emissions.n_columns)
         past = torch.full(shape, torch.nan, dtype=model.dtype, device=device)
-    if not emissions.memory:
-        return emissions.draw(states, past[:1].expand(len(states), -1, -1))
-    lengths, order = offsets.diff().sort(descending=True, stable=True)
-    firsts, past = offsets[order].to(device), past[order.to(device)]
-    drawn, running = past.new_empty(len(states), emissions.n_columns), lengths.tolist()
-    for age in range(running[0]):
-        while running[-1] <= age:
-            running.pop()
-        steps, past = firsts[: len(running)] + age, past[: len(running)]
-        drawn[steps] = latest = emissions.draw(states[steps], past)
-        past = torch.cat([past[:, 1:], latest[:, None]], 1)
-    return drawn
+    return emissions.draw_after(states, offsets, past)

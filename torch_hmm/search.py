@@ -3,6 +3,7 @@
 from contextlib import ExitStack
 from copy import deepcopy
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import torch
@@ -10,9 +11,11 @@ from torch import Tensor
 
 from latentfit.ascent import ascend
 from latentfit.batches import Batches
+from latentfit.errors import FitError
 from latentfit.interruption import interruption
 from latentfit.restarts import race
 from latentfit.settings import Settings
+from latentfit.splitting import split_evenly
 from torch_hmm.chain import Chain
 from torch_hmm.emissions.base import Emissions
 from torch_hmm.emissions.rows import Rows
@@ -20,19 +23,22 @@ from torch_hmm.field import Field
 from torch_hmm.guesses import Guesses, Survey, guess
 from torch_hmm.learning import Learner, weighted_sum
 from torch_hmm.momentum import MomentumEM
-from torch_hmm.parameters import count_free, loosen, replace_tensors
+from torch_hmm.parameters import count_free, loosen
 from torch_hmm.priors import Priors
-from torch_hmm.rearranging import rearrange
+from torch_hmm.rearranging import Rearranger
 from torch_hmm.sequences import Sequences
 
 _MOST_STARTS, _FEWEST_STARTS = 64, 6
 _MOST_STARTS_ONE_BY_ONE = 8
 # The steps × states, over all starts, that one iteration of the race should cover.
 _WORK = 600_000
-_TRIES_FOR_A_STATE, _CLEAR_GAIN = 4, 0.1
-DEBUG, FIRST, SURV = False, 8, 0.4
+# The steps × states of the starts that share one call of an op.
+_MOST_TOGETHER = 1 << 22
+# The multiplications in one iteration of every rearrangement, summed: what they may cost in all.
+_REARRANGING_WORK, _FEWEST_REARRANGEMENTS = 4e8, 12
+_CLEAR_GAIN = 0.1
 # The race only picks the start, which is then fitted to the end.
-_ROUGH_TOL, _ROUGH_ITERATIONS = 1e-2, 300
+_ROUGH_TOL, _ROUGH_ITERATIONS = 1e-2, 100
 _RACED_STEPS, _WINDOW = 100_000, 1_000
 
 
@@ -63,33 +69,35 @@ def best_start(
 ) -> Learner:
     """A copy of `blank`, roughly fitted by EM from the best of many starts."""
     n_states, allowed = blank.n_states, blank.chain.raw_transitions.allowed
-    count = restarts or int(
-        np.clip(_WORK // (data.n_steps * n_states), _FEWEST_STARTS, _MOST_STARTS)
+    affordable = int(np.clip(_WORK // (data.n_steps * n_states), _FEWEST_STARTS, _MOST_STARTS))
+    count = restarts or (
+        affordable if _separable(blank) else min(affordable, _MOST_STARTS_ONE_BY_ONE)
     )
-    if not restarts and not _fit_together(blank):
-        count = min(count, _MOST_STARTS_ONE_BY_ONE)
     tol, budget = max(settings.tol, _ROUGH_TOL), min(settings.max_iter, _ROUGH_ITERATIONS)
     rough = replace(settings, method="em", batch_size=None, tol=tol, max_iter=budget)
+    contest = partial(_race, blank, data, rough, priors, random)
     survey = Survey.of(blank.emissions, data, random)
-    guesses = guess(survey, data, count, n_states, in_order=not allowed.tril(-1).any())
-    best = _race(blank, guesses, data, rough, priors, random)
+    best = contest(guess(survey, data, count, n_states, in_order=not allowed.tril(-1).any()))
     interchangeable = data.labels is None and bool(allowed.all())
     if count == 1 or n_states < 3 or not interchangeable or _has_gradient_step(blank):
         return best
-    failures = 0
-    for _ in range(n_states):
-        if interruption.pending or failures * count >= n_states * _TRIES_FOR_A_STATE:
+    tries = _REARRANGING_WORK / (data.n_steps * n_states * (n_states + 16))
+    tries = max(min(tries, 4 * n_states**2), _FEWEST_REARRANGEMENTS) * max(count / affordable, 1)
+    rearranger = Rearranger(best, survey, data)
+    while tries > 0 and not rearranger.exhausted and not interruption.pending:
+        guesses = rearranger.guess(count)
+        tries -= len(guesses.transitions)
+        try:
+            rival = contest(guesses)
+        except FitError:
             break
-        guesses = rearrange(best, survey, data, min(count, n_states * _TRIES_FOR_A_STATE))
-        rival = _race(blank, guesses, data, rough, priors, random)
-        failures = 0 if _rank(rival, 0) > _rank(best, _CLEAR_GAIN) else failures + 1
-        if DEBUG:
-            print("   ", _rank(best, 0), _rank(rival, 0), rival.report.iterations)
-        best = max(best, rival, key=lambda model: _rank(model, 0))
+        if _rank(rival) > _rank(best, _CLEAR_GAIN):
+            rearranger = Rearranger(rival, survey, data)
+        best = max(best, rival, key=_rank)
     return best
 
 
-def _rank(model: Learner, bonus: float) -> tuple[bool, float]:
+def _rank(model: Learner, bonus: float = 0.0) -> tuple[bool, float]:
     assert model.report is not None
     return not any(model.degenerate()), model.report.objectives[0] + bonus
 
@@ -98,52 +106,51 @@ def _has_gradient_step(model: Learner) -> bool:
     return bool(list(model.emissions.without_closed_form()))
 
 
-def _fit_together(model: Learner) -> bool:
+def _separable(model: Learner) -> bool:
     return model.emissions.separable and model.n_states > 1 and not _has_gradient_step(model)
 
 
 def _race(
     blank: Learner,
-    guesses: Guesses,
     data: Sequences,
     settings: Settings,
     priors: Priors | None,
     random: np.random.Generator,
+    guesses: Guesses,
 ) -> Learner:
-    count, together = len(guesses.transitions), _fit_together(blank)
+    count = len(guesses.transitions)
+    room = (
+        _MOST_TOGETHER
+        * (1 if blank.device.type == "cpu" else 16)
+        // (data.n_steps * blank.n_states)
+    )
+    together = min(room, count) if _separable(blank) else 0
     rows = data.rows.take(torch.from_numpy(guesses.steps)).to(blank.device)
     shares, moves = (torch.from_numpy(a).to(blank.device, blank.dtype) for a in guesses[1:])
     field: list[Learner] = []
-    for chosen in [slice(None)] if together else range(count):
-        parts = deepcopy((blank.chain, blank.emissions))
-        model = (Field if together else Learner)(*parts, blank.backend)
+    for chosen in split_evenly(np.ones(count), -(-count // together)) if together else range(count):
+        model = Learner(*deepcopy((blank.chain, blank.emissions)), blank.backend)
         if together:
-            model.emissions.take(torch.arange(blank.n_states, device=blank.device).repeat(count))
-            replace_tensors(model.chain, lambda t: t.expand(count, *t.shape).clone())
+            model = Field.of(model, len(moves[chosen]))
         _set_transitions(model.chain, moves[chosen], data.n_steps / len(data))
         _set_emissions(model.emissions, rows, rows.per_row(shares[:, chosen].flatten(1)), random)
         loosen(model)
         field.append(model)
-    copies = count if together else 1
-    batches = Batches(replace(data, step_bytes=data.step_bytes * copies), blank.device)
+    batches = Batches(replace(data, step_bytes=data.step_bytes * max(together, 1)), blank.device)
     with ExitStack() as stack:
         for model in field:
             stack.enter_context(model.with_priors(priors, data))
-        finalists = min(count, 2 if together else 1)
+        finalists = min(count, 2 if together > 1 else 1)
         winner = race(
             field,
             batches,
             settings,
-            first_round=FIRST,
-            survival=SURV,
+            first_round=8,
+            survival=0.4,
             finalists=finalists,
             solver=MomentumEM,
         )
-    if together:
-        replace_tensors(winner.chain, lambda tensor: tensor[0].clone())
-    alone = Learner(winner.chain, winner.emissions, blank.backend)
-    alone.report = winner.report
-    return alone
+    return winner.only_start() if isinstance(winner, Field) else winner
 
 
 def _set_transitions(chain: Chain, moves: Tensor, mean_length: float) -> None:

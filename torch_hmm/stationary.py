@@ -4,6 +4,7 @@ import torch
 from torch import Tensor
 
 from latentfit.errors import InputError
+from torch_hmm.parameters import constants
 
 _ROUNDS = 2
 _STRIDES = (0.0, 1.0, 1 / 4, 1 / 32)
@@ -43,7 +44,7 @@ def improve(transitions: Tensor, firsts: Tensor, moves: Tensor) -> Tensor:
     takes the best of a few strides towards the result, one of which stays put.
     """
     transitions, firsts, moves = transitions.double(), firsts.double(), moves.double()
-    strides = transitions.new_tensor(_STRIDES).view(-1, *[1] * transitions.ndim)
+    strides = constants(_STRIDES, transitions).view(-1, *[1] * transitions.ndim)
     for _ in range(_ROUNDS):
         shares = solve(transitions)
         values = torch.linalg.solve_ex(_system(transitions), (firsts / shares)[..., None])[0]

@@ -12,7 +12,7 @@ from torch import Tensor, nn
 from latentfit.devices import Device, resolve_device
 from latentfit.errors import InputError
 from latentfit.interruption import interruption
-from latentfit.report import Step
+from latentfit.report import Report, Step
 from latentfit.settings import Backend, FitOptions, Settings
 from latentfit.solvers import make_solver
 from torch_hmm.chain import Chain
@@ -23,7 +23,7 @@ from torch_hmm.emissions.mixture import GaussianMixture
 from torch_hmm.inputs import Layout, Lengths, Observations, Values, pack
 from torch_hmm.labels import encode_labels, name_states
 from torch_hmm.learning import Learner
-from torch_hmm.limits import check_count
+from torch_hmm.limits import MAX_STATES, check_count
 from torch_hmm.model import HMM
 from torch_hmm.momentum import MomentumEM
 from torch_hmm.parameters import loosen
@@ -50,6 +50,7 @@ class Options(FitOptions, total=False):
     restarts: how many to race; by default from 6 to 64, fewer for more data.
     device: by default, that of x.
     covariance: "diagonal" (the default), "full", "tied" or "spherical".
+    min_variance: a floor on Gaussians' variances, above the one that the data sets.
     components: the Gaussians in each state's mixture, 2 by default.
     order: the lags of autoregressive emissions, 1 by default.
     rare: symbols seen at most this often become the unknown symbol.
@@ -67,6 +68,7 @@ class Options(FitOptions, total=False):
     device: Device | None
     backend: Backend
     covariance: str
+    min_variance: float
     components: int
     order: int
     rare: int | None
@@ -130,9 +132,10 @@ class Recipe:
         if n_states is None:
             raise InputError("give n_states, or labels that imply it")
         width = 0 if self.covariates is None else self.covariates.shape[1]
-        structure = self._given(["allowed", "stationary", "end"])
-        chain = Chain.blank(n_states, **structure, n_covariates=width)
-        shape = self._given(["covariance", "components", "order", "rare", "n_symbols"])
+        check_count("states", n_states, MAX_STATES)
+        shape = self._given(
+            ["covariance", "min_variance", "components", "order", "rare", "n_symbols"]
+        )
         if not isinstance(self.families, nn.Module):
             emissions: nn.Module = catalogue.for_data(
                 self.families, n_states, values, self.layout.offsets, states, shape
@@ -141,6 +144,8 @@ class Recipe:
             raise InputError(f"{min(shape)!r} is an option of named emissions, not of a module")
         else:
             emissions = deepcopy(self.families)
+        structure = self._given(["allowed", "stationary", "end"])
+        chain = Chain.blank(n_states, **structure, n_covariates=width)
         model = HMM.from_parts(chain, emissions, names, self.options.get("backend", "auto"))
         device = self.options.get("device") or (
             values.device if isinstance(values, Tensor) else "cpu"
@@ -164,9 +169,9 @@ class Recipe:
             settings = replace(settings, tol=_FINE_TOL)
         with interruption:
             earlier = self._start(model, data, priors)
-            if len(earlier) < settings.max_iter:
-                solver = MomentumEM if by_em else make_solver
-                model.fit_sequences(data, settings, priors, earlier, solver)
+            model.fit_sequences(
+                data, settings, priors, earlier, MomentumEM if by_em else make_solver
+            )
         free = self.labels is None and bool(model.chain.raw_transitions.allowed.all())
         if free and not isinstance(self.families, nn.Module):
             _sort_states(model)
@@ -186,12 +191,22 @@ class Recipe:
             chain = Chain.blank(model.n_states, allowed).to(model.device, model.dtype)
         blank = Learner(chain, model.emissions, model.backend)
         winner = best_start(blank, some, settings, priors, restarts, random)
-        model.emissions, model.report = winner.emissions, winner.report
+        model.emissions = winner.emissions
         model.chain.load_state_dict(winner.chain.state_dict(), strict=False)
         if winner.report and some is data and settings.method == "em":
-            return winner.report.history
+            return _ascent(winner.report)[: settings.max_iter - 1]
         loosen(model)
         return ()
+
+
+def _ascent(report: Report) -> list[Step]:
+    """A race's history, without the steps in which a start that later collapsed was ahead."""
+    kept, ceiling = [], report.objectives[0]
+    for step in reversed(report.history):
+        if step.objective <= ceiling:
+            kept.append(step)
+            ceiling = step.objective
+    return [step._replace(iteration=number) for number, step in enumerate(reversed(kept))]
 
 
 def _has_unknown_symbol(model: HMM) -> bool:

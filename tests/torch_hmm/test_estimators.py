@@ -27,6 +27,15 @@ CASES = {
             "covars_": np.ones((2, 2, 1)),
         },
     ),
+    "tied mixture": (
+        "GMMHMM",
+        {"n_mix": 2, "covariance_type": "tied"},
+        {
+            "weights_": cases.WEIGHTS,
+            "means_": np.stack([cases.MEANS, cases.MEANS + 6]),
+            "covars_": cases.COVARIANCES,
+        },
+    ),
 } | {
     form: ("GaussianHMM", {"covariance_type": form}, {"means_": cases.MEANS, "covars_": covars})
     for form, covars in {
@@ -57,7 +66,7 @@ def test_inference_and_an_em_step_equal_hmmlearns(case):
     assert states.shape == (200,)
     lengths = [120, 80]
     # hmmlearn counts the free weights of only one state's mixture.
-    criteria = () if case == "mixture" else ("aic", "bic")
+    criteria = () if "mixture" in case else ("aic", "bic")
     for method in ("score", "predict", "predict_proba", *criteria):
         assert_allclose(
             getattr(ours, method)(X, lengths), getattr(theirs, method)(X, lengths), atol=1e-9
@@ -69,7 +78,7 @@ def test_inference_and_an_em_step_equal_hmmlearns(case):
     assert_allclose(ours.get_stationary_distribution(), theirs.get_stationary_distribution())
     ours.fit(X, lengths), theirs.fit(X, lengths)
     # hmmlearn takes a mixture's variances about the old means, and repeats spherical ones.
-    skipped = {"covars_"} if case in ("mixture", "spherical") else set()
+    skipped = {"covars_"} if case in ("mixture", "tied mixture", "spherical") else set()
     for attribute in {"startprob_", "transmat_", *CASES[case][2]} - skipped:
         assert_allclose(getattr(ours, attribute), getattr(theirs, attribute), atol=1e-9)
     assert not ours.monitor_.converged
@@ -102,12 +111,26 @@ def test_given_means_keep_their_order():
     assert_allclose(model.fit(X).means_, cases.MEANS[::-1], atol=0.4)
 
 
+def test_min_covar_is_a_floor():
+    X = np.repeat([1.0, 5.0], 30)[:, None]
+    model = estimators.GaussianHMM(2, min_covar=0.25).fit(X)
+    assert_allclose(model.covars_.ravel(), 0.25)
+    assert model.n_features == 1
+
+
+def test_an_attribute_changed_in_place_is_seen():
+    model, X = build(estimators, "poisson"), [[1, 2]]
+    before = model.score(X)
+    model.lambdas_[0] += 1
+    assert model.score(X) == pytest.approx(model.to_model().log_prob(X).item()) != before
+
+
 def test_what_is_not_supported_is_an_error():
     X = np.zeros((5, 1))
     with pytest.raises(TypeError, match="means_prior"):
         estimators.GaussianHMM(2, means_prior=1)
     for model in (
-        estimators.GMMHMM(2, covariance_type="tied"),
+        estimators.GMMHMM(2, covariance_type="banded"),
         estimators.GaussianHMM(2, params="x"),
         estimators.PoissonHMM(2, transmat_prior=0.5),
     ):

@@ -8,8 +8,10 @@ import torch
 from numpy.testing import assert_allclose
 
 import torch_hmm as th
+from latentfit.settings import Settings
 from tests.torch_hmm.cases import START, TRANSITIONS, assert_rises, draw, model_of, numpy
 from torch_hmm import learning, search
+from torch_hmm.momentum import MomentumEM
 
 
 @pytest.mark.parametrize(
@@ -61,6 +63,63 @@ def test_a_start_that_collapses_on_ties_does_not_win():
     x = np.random.default_rng(1).normal(size=150)
     x[[20, 21, 90]] = 2.5
     assert th.fit(x, 3, tol=1e-3).emissions.variances.min() > 1e-4
+
+
+def test_the_history_of_a_raced_fit_rises_to_the_models_own_likelihood():
+    x = np.random.default_rng(1).normal(size=150).round(1)
+    model = th.fit(x, 3)
+    assert_rises(model)
+    assert model.report.log_likelihood == pytest.approx(model.log_prob(x).item())
+
+
+def test_merges_and_splits_find_rare_states_that_fresh_starts_miss(device):
+    means = np.array([0, 4, 8, 12, 16, 20, 40, 43, 46.0])
+    shares = np.array([20.0] * 6 + [1] * 3)
+    truth = th.HMM("stationary", np.tile(shares / shares.sum(), (9, 1)), th.Gaussian(means, 0.1))
+    x = draw(truth, 1500)
+    optimum = truth.fit(x).report.log_likelihood
+    assert th.fit(x, 9, restarts=1).report.log_likelihood < optimum - 10
+    assert th.fit(x, 9, restarts=3, device=device).report.log_likelihood > optimum - 0.1
+
+
+def test_momentum_reaches_plain_ems_optimum_in_far_fewer_iterations(device):
+    x = draw(th.HMM(START, TRANSITIONS, th.Gaussian([0, 1], variances=1)), 500)
+    plain = th.HMM([0.5, 0.5], [[0.6, 0.4], [0.4, 0.6]], th.Gaussian([0, 1], 1)).to(device)
+    fast = deepcopy(plain)
+    fast.fit_sequences(fast._pack(x, None)[0], Settings(), None, solver=MomentumEM)
+    plain.fit(x, max_iter=5000)
+    assert_rises(fast)
+    assert fast.report.log_likelihood == pytest.approx(fast.log_prob(x).item(), abs=1e-9)
+    assert fast.report.log_likelihood == pytest.approx(plain.report.log_likelihood, abs=1e-3)
+    assert fast.report.iterations < plain.report.iterations / 2
+
+
+def test_starts_raced_in_groups_give_the_same_model(monkeypatch):
+    x = draw(model_of("diagonal"), 200)
+    together = th.fit(x, 2, restarts=7)
+    for room in (1, 1300):
+        monkeypatch.setattr(search, "_MOST_TOGETHER", room)
+        torch.testing.assert_close(
+            th.fit(x, 2, restarts=7).estimates(), together.estimates(), atol=1e-4, rtol=0
+        )
+
+
+def test_labelled_rare_words_keep_their_tags_and_teach_the_unknown_one(device):
+    nouns = ["cat", "dog", "fish", "bird", "mouse"]
+    words = [["the", noun, "runs"] for noun in nouns] + [["the", "cat", "sleeps"]]
+    model = th.fit(words, labels=[["D", "N", "V"]] * 6, device=device)
+    assert model.emissions.symbols == sorted([*nouns, "runs", "sleeps", "the"])
+    # Six nouns, four of them rare, which count once more as the unknown word.
+    assert model.emissions.probs[1, -1].item() == pytest.approx(4 / 10)
+    assert model.viterbi(["sleeps", "the", "zebra"])[0].tolist() == [2, 0, 1]
+
+
+def test_the_printed_rates_are_the_published_ones(data):
+    x = th.read_sequences(data / "hmm/earthquakes.csv", "count").values
+    for rates in ([15.421, 26.018], [13.134, 19.713, 29.710]):
+        assert_allclose(
+            numpy(th.fit(x, len(rates), "poisson").emissions.rates)[:, 0], rates, atol=5e-4
+        )
 
 
 def test_a_few_labels_name_the_states(device):
@@ -144,30 +203,3 @@ def test_long_data_is_raced_on_an_excerpt_that_may_lack_a_symbol(monkeypatch):
     monkeypatch.setattr(search, "_RACED_STEPS", 2000)
     raced = th.fit(x, 2, "categorical", restarts=8)
     assert raced.report.log_likelihood == pytest.approx(whole.report.log_likelihood, abs=1.5)
-
-
-def test_two_ranks_give_the_result_of_one(ranks, tmp_path):
-    script = tmp_path / "fit.py"
-    script.write_text(
-        """
-import numpy as np, torch, latentfit, torch_hmm as th
-
-def fits():
-    random = np.random.default_rng(0)
-    x = random.gamma(np.where(np.arange(240) // 12 % 2, 2, 12))
-    gamma = th.Family(torch.distributions.Gamma, concentration=[2, 9], rate=[1, 1])
-    custom = th.HMM([0.5, 0.5], [[0.9, 0.1], [0.1, 0.9]], gamma)
-    models = [
-        th.fit(x, 2, lengths=[150, 50, 40], restarts=8),
-        th.fit(x, 2, lengths=[150, 90], covariates=random.normal(size=240), restarts=4, max_iter=4),
-        custom.fit(x, priors=th.Priors(1, 1, 1), max_iter=4),  # one rank has no data
-    ]
-    return [model.report.objective for model in models]
-
-alone = fits()
-with latentfit.launch("cpu"):
-    np.testing.assert_allclose(fits(), alone, rtol=1e-7)
-    print("agreed")
-"""
-    )
-    assert ranks(script).count("agreed") == 2

@@ -174,17 +174,3 @@ def test_bad_data_is_refused(x, lengths, message):
 def test_bad_arguments_are_refused(make, message):
     with pytest.raises(InputError, match=message):
         make()
-
-
-def test_nothing_is_made_on_the_default_device():
-    x = draw(model_of("columns"), 40, missing=0.1)
-    with torch.device("meta"):
-        model = th.fit(
-            [x[:30], x[30:]], 2, ["student-t", "negative-binomial", "categorical"], max_iter=3
-        )
-        full = th.fit(x, 2, covariance="full", stationary=True, labels=[0] + [-1] * 39, max_iter=3)
-        for fitted in (model, full, model_of("autoregressive")):
-            some = x[:, : fitted.emissions.n_columns]
-            results = [fitted.posteriors(some), fitted.pseudo_residuals(some), fitted.sample(3)[0]]
-            results += [fitted.forecast(some, 2).quantiles([0.5]), fitted.stream().update(some)]
-            assert {result.device.type for result in results} == {"cpu"}

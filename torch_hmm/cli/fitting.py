@@ -50,6 +50,9 @@ def fit(
         Literal["diagonal", "full", "tied", "spherical"] | None,
         _model_option("The form of Gaussians' covariances; diagonal by default."),
     ] = None,
+    min_variance: Annotated[
+        float | None, _model_option("A floor on Gaussians' variances, as for rounded data.")
+    ] = None,
     components: Annotated[
         int | None, _model_option("Gaussians in a mixture; 2 by default.")
     ] = None,
@@ -103,6 +106,7 @@ def fit(
     check_outputs([output], [data, init])
     counts = _state_counts(states)
     given = {"covariance": covariance, "components": components, "order": order, "rare": rare}
+    given |= {"min_variance": min_variance}
     given |= {"allowed": _allowed(counts, left_to_right, _split(forbid)), "restarts": restarts}
     shape: Any = {name: value for name, value in given.items() if value is not None}
     shape |= {name: True for name, on in (("stationary", stationary), ("end", end)) if on}

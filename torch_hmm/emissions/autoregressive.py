@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 
 from latentfit.errors import InputError
+from torch_hmm import kernels
 from torch_hmm.emissions.base import Emissions, Sums
 from torch_hmm.emissions.full import FullNoise
 from torch_hmm.emissions.quadratics import product_sums, with_ones
@@ -165,8 +166,10 @@ class Autoregressive(Emissions):
         standard = noise.transpose(0, 1) / self.raw_covariances.variances().sqrt()
         return self._current(rows).masked(torch.special.ndtr(standard), torch.nan)
 
-    def draw(self, states: Tensor, past: Tensor) -> Tensor:
+    def draw_after(self, states: Tensor, offsets: Tensor, past: Tensor) -> Tensor:
         """Where `past` is NaN, as before a sequence begins, it is taken to be at the centre."""
-        inputs = with_ones((past.flip(1) - self.centre).nan_to_num(0).flatten(1))
-        means = self.centre + (self.raw_coefficients.value()[states] * inputs[:, None]).sum(2)
-        return means + self.raw_covariances.colour(torch.randn_like(means), states)
+        means = self.raw_coefficients.value()[states, :, 0]
+        drawn = (means + self.raw_covariances.colour(torch.randn_like(means), states)).cpu()
+        given = (self.coefficients, states, offsets, (past - self.centre).nan_to_num(0), drawn)
+        kernels.autoregression.feed_back(*(tensor.cpu().contiguous().numpy() for tensor in given))
+        return drawn.to(means.device) + self.centre

@@ -91,9 +91,13 @@ class Emissions(nn.Module):
         """P(X < x) + P(X = x) / 2 for each row, state and column, [V, K, D]; NaN if missing."""
         raise InputError(f"{type(self).__name__} emissions have no distribution function")
 
-    def draw(self, states: Tensor, past: Tensor) -> Tensor:
-        """An observation [n, D] for each of `states` [n], after `past` [n, memory, D]."""
+    def draw(self, states: Tensor) -> Tensor:
+        """An observation [n, D] for each of `states` [n]."""
         raise InputError(f"{type(self).__name__} emissions cannot be sampled")
+
+    def draw_after(self, states: Tensor, offsets: Tensor, past: Tensor) -> Tensor:
+        """`draw` for packed sequences that follow `past` [B, memory, D], NaN where not known."""
+        return self.draw(states)
 
     def decode(self, drawn: Tensor) -> Values:
         """Drawn observations [N, D] as users give them."""

@@ -52,7 +52,7 @@ class Bernoulli(Emissions):
     def cdf(self, rows: Rows) -> Tensor:
         return rows.masked((1 - self.probs + rows.values[:, None]) / 2, torch.nan)
 
-    def draw(self, states: Tensor, past: Tensor) -> Tensor:
+    def draw(self, states: Tensor) -> Tensor:
         return torch.bernoulli(self.probs[states])
 
 

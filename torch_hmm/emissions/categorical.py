@@ -127,7 +127,7 @@ class Categorical(Emissions):
         probs = self.probs
         return probs @ torch.arange(self.n_symbols, device=probs.device).to(probs.dtype)[:, None]
 
-    def draw(self, states: Tensor, past: Tensor) -> Tensor:
+    def draw(self, states: Tensor) -> Tensor:
         return draw_columns(self.probs, states)[:, None]
 
     def decode(self, drawn: Tensor) -> Values:

@@ -107,9 +107,9 @@ class Columns(Emissions):
                 result[:, :, span] = own.per_step(part.cdf(own))
         return result
 
-    def draw(self, states: Tensor, past: Tensor) -> Tensor:
+    def draw_after(self, states: Tensor, offsets: Tensor, past: Tensor) -> Tensor:
         drawn = [
-            part.draw(states, past[:, self.memory - part.memory :, span])
+            part.draw_after(states, offsets, past[:, self.memory - part.memory :, span])
             for part, span in zip(self.parts, self.spans, strict=True)
         ]
         return torch.cat(drawn, 1)

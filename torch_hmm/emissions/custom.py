@@ -38,7 +38,7 @@ class Custom(Emissions):
     def estimates(self) -> dict[str, Tensor]:
         return dict(self.module.named_parameters())
 
-    def draw(self, states: Tensor, past: Tensor) -> Tensor:
+    def draw(self, states: Tensor) -> Tensor:
         if not callable(sample := getattr(self.module, "sample", None)):
             raise InputError("to be sampled, the emission module needs a method sample(states)")
         return sample(states).reshape(len(states), -1)

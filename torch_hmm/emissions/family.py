@@ -105,5 +105,5 @@ class Family(Emissions):
             return super().cdf(rows)
         return rows.masked(below.reshape(len(below), self.n_states, -1), torch.nan)
 
-    def draw(self, states: Tensor, past: Tensor) -> Tensor:
+    def draw(self, states: Tensor) -> Tensor:
         return self.distribution(states).sample().reshape(len(states), -1)

@@ -8,12 +8,13 @@ floor is exact.
 
 from typing import NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from latentfit.errors import InputError
 from torch_hmm.emissions.base import Sums
-from torch_hmm.emissions.noise import LOG_2PI, Noise
+from torch_hmm.emissions.noise import LOG_2PI, Noise, per_state
 from torch_hmm.emissions.quadratics import product_sums, whitened_scores, with_ones
 from torch_hmm.emissions.regression import regress
 from torch_hmm.emissions.rows import Rows
@@ -30,7 +31,7 @@ class _Completed(NamedTuple):
 
 
 class FullNoise(Noise):
-    """`covariances` is [K, D, D], or with `tied` [1, D, D]."""
+    """`covariances` is [K, D, D], or with `tied` [G, D, D] for G equal runs of states."""
 
     def __init__(self, covariances: Tensor, tied: bool = False) -> None:
         wide = covariances.double()
@@ -72,8 +73,10 @@ class FullNoise(Noise):
 
     def log_density_after(self, rows: Rows, to_noise: Tensor, centre: Tensor) -> Tensor:
         """The log-density [V, K] of the noise `to_noise` @ (1, row - centre), for whole rows."""
-        heights = self._heights().expand(len(to_noise))
-        return whitened_scores(rows, self._whitening() @ to_noise, heights, centre, self.fused)
+        whitening, heights = (
+            per_state(t, len(to_noise)) for t in (self._whitening(), self._heights())
+        )
+        return whitened_scores(rows, whitening @ to_noise, heights, centre, self.fused)
 
     def log_density(self, rows: Rows, means: Tensor, centre: Tensor) -> Tensor:
         shifts = centre - means.double()
@@ -81,26 +84,42 @@ class FullNoise(Noise):
         scores = self.log_density_after(rows, to_noise, centre)
         if rows.present is None:
             return scores
-        partial = (~rows.present).any(1).nonzero()[:, 0]
+        whitening, heights = (
+            per_state(t, len(means)) for t in (self._whitening(), self._heights())
+        )
+        partial = self._partial(rows.present)
         some = Rows(rows.values, rows.present).take(partial)
 
         def marginal(block: Rows) -> Tensor:
             assert block.present is not None
             completed = self._complete(block.values.double() - means[:, None], block.present)
-            squares = (completed.residuals @ self._whitening().mT).square().sum(2).T
+            squares = (completed.residuals @ whitening.mT).square().sum(2).T
             volumes = completed.log_volumes[completed.patterns]
-            return (self._heights() + volumes - squares / 2).to(scores.dtype)
+            return (heights + volumes - squares / 2).to(scores.dtype)
 
         width = means.numel() * means.shape[1]
         return scores.index_copy(0, partial, some.map_blocks(marginal, width))
 
+    def _may_search(self, present: Tensor) -> bool:
+        """Finding the rows with gaps, and their patterns, saves work but would stall a GPU."""
+        return self.fused and present.is_cpu
+
+    def _partial(self, present: Tensor) -> Tensor:
+        """Rows that include all those with a missing cell."""
+        if self._may_search(present):
+            return (~present).any(1).nonzero()[:, 0]
+        return torch.arange(len(present), device=present.device)
+
     def _complete(self, residuals: Tensor, present: Tensor) -> _Completed:
-        whitening = self._whitening().expand(len(residuals), -1, -1)
+        whitening = per_state(self._whitening(), len(residuals))
         precision = whitening.mT @ whitening
-        seen, patterns = present.unique(dim=0, return_inverse=True)
+        seen, patterns = present, torch.arange(len(present), device=present.device)
+        if self._may_search(present):
+            seen, patterns = _distinct_rows(present)
         both = (~seen[:, :, None] & ~seen[:, None])[:, None]
-        factor = torch.linalg.cholesky(precision * both + torch.diag_embed(seen)[:, None])
-        covariances = torch.cholesky_inverse(factor) * both
+        factor = torch.linalg.cholesky_ex(precision * both + torch.diag_embed(seen)[:, None])[0]
+        inverse = _invert(factor)
+        covariances = inverse.mT @ inverse * both
         log_volumes = (~seen).sum(1, keepdim=True).double() * LOG_2PI / 2
         log_volumes = log_volumes - factor.diagonal(dim1=2, dim2=3).log().sum(2)
         known = residuals * present
@@ -114,7 +133,7 @@ class FullNoise(Noise):
         width = means.shape[1] + 1
         sums: Tensor | float = 0.0
         if rows.present is not None:
-            partial = (~rows.present).any(1).nonzero()[:, 0]
+            partial = self._partial(rows.present)
 
             def expected(block: Rows, shares: Tensor) -> Tensor:
                 assert block.present is not None
@@ -145,7 +164,9 @@ class FullNoise(Noise):
     def fit_scatter(self, scatter: Tensor, mass: Tensor, sizes: Tensor) -> None:
         """Fit the sums of products of residuals; `sizes` is as for `regress`."""
         if self.form == "tied":
-            scatter, mass, sizes = (t.sum(0, keepdim=True) for t in (scatter, mass, sizes))
+            scatter, mass, sizes = (
+                t.unflatten(0, (len(self.logs), -1)).sum(1) for t in (scatter, mass, sizes)
+            )
         lower, left = regress(scatter, sizes, scatter.shape[1])
         visited = mass > UNVISITED
         assign(self.logs, self.floored(left.diagonal(dim1=1, dim2=2) / mass), visited)
@@ -153,11 +174,19 @@ class FullNoise(Noise):
 
     def colour(self, white: Tensor, states: Tensor) -> Tensor:
         factors = _invert(self._whitening()).to(white.dtype)
-        if self.form == "tied":
+        if len(factors) == 1:
             return white @ factors[0].T
         return torch.stack([(row[states] * white).sum(1) for row in factors.unbind(1)], 1)
 
 
+def _distinct_rows(present: Tensor) -> tuple[Tensor, Tensor]:
+    """As `unique(dim=0, return_inverse=True)`, which is far slower."""
+    packed = np.packbits(present.numpy(), 1)
+    keys = np.ascontiguousarray(packed).view(f"V{packed.shape[1]}")[:, 0]
+    _, firsts, patterns = np.unique(keys, return_index=True, return_inverse=True)
+    return present[torch.from_numpy(firsts)], torch.from_numpy(patterns)
+
+
 def _invert(lower: Tensor) -> Tensor:
-    identity = torch.eye(lower.shape[1], dtype=lower.dtype, device=lower.device)
+    identity = torch.eye(lower.shape[-1], dtype=lower.dtype, device=lower.device)
     return torch.linalg.solve_triangular(lower, identity, upper=False)

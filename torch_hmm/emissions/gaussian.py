@@ -1,5 +1,6 @@
 """Normally distributed columns."""
 
+import math
 from typing import Any, Self
 
 import numpy as np
@@ -10,7 +11,7 @@ from latentfit.errors import InputError, check_choice
 from torch_hmm.emissions.base import Emissions, Sums
 from torch_hmm.emissions.diagonal import DiagonalNoise
 from torch_hmm.emissions.full import FullNoise
-from torch_hmm.emissions.noise import Noise
+from torch_hmm.emissions.noise import Noise, per_state
 from torch_hmm.emissions.rows import Rows
 from torch_hmm.emissions.scales import measure
 from torch_hmm.parameters import UNVISITED, Scaled, as_floats, ones, per_column, require, unify
@@ -23,34 +24,45 @@ class Gaussian(Emissions):
 
     variances [K, D]: independent columns. variances [K]: spherical, one variance a state.
     covariances [K, D, D]: full. covariances [D, D]: tied, one matrix for all the states.
+
+    No fit takes a variance below `min_variance`.
     """
 
     kind = "gaussian"
     centre: Tensor
 
-    def __init__(self, means: Any, variances: Any = None, covariances: Any = None) -> None:
+    def __init__(
+        self, means: Any, variances: Any = None, covariances: Any = None, min_variance: float = 0.0
+    ) -> None:
         super().__init__()
         means = per_column(means, "means")
         self.n_states, self.n_columns = means.shape
         self.raw_means = Scaled(means)
         self.raw_covariances = _noise(means, variances, covariances)
+        if not 0 <= min_variance < math.inf:
+            raise InputError(f"min_variance must be 0 or more, not {min_variance}")
+        self.raw_covariances.least = float(min_variance)
         self.register_buffer("centre", means.median(0, keepdim=True).values)
         self.separable = self.raw_covariances.form != "tied"
         unify(self)
 
     @classmethod
-    def blank(cls, n_states: int, n_columns: int, covariance: str = "diagonal") -> Self:
+    def blank(
+        cls, n_states: int, n_columns: int, covariance: str = "diagonal", min_variance: float = 0.0
+    ) -> Self:
         check_choice("covariance", covariance, FORMS)
         means = ones(n_states, n_columns)
         if covariance in ("diagonal", "spherical"):
-            return cls(means, means if covariance == "diagonal" else means[:, 0])
+            return cls(
+                means, means if covariance == "diagonal" else means[:, 0], None, min_variance
+            )
         identities = (
             ones(1 if covariance == "tied" else n_states, n_columns, n_columns).tril().triu()
         )
-        return cls(means, covariances=identities[0] if covariance == "tied" else identities)
+        return cls(means, None, identities[0] if covariance == "tied" else identities, min_variance)
 
     def options(self) -> dict[str, Any]:
-        return {"covariance": self.raw_covariances.form}
+        return {"covariance": self.raw_covariances.form, "min_variance": self.raw_covariances.least}
 
     @property
     def means(self) -> Tensor:
@@ -59,13 +71,13 @@ class Gaussian(Emissions):
     @property
     def variances(self) -> Tensor:
         """[K, D], whatever the form."""
-        return self.raw_covariances.variances().expand(self.n_states, self.n_columns)
+        return per_state(self.raw_covariances.variances(), self.n_states).expand(-1, self.n_columns)
 
     @property
     def covariances(self) -> Tensor:
         """[K, D, D], whatever the form."""
         if isinstance(self.raw_covariances, FullNoise):
-            return self.raw_covariances.matrices().expand(self.n_states, -1, -1)
+            return per_state(self.raw_covariances.matrices(), self.n_states)
         return torch.diag_embed(self.variances)
 
     def estimates(self) -> dict[str, Tensor]:
@@ -95,7 +107,7 @@ class Gaussian(Emissions):
         super().initialise(rows, weights, random)
 
     def collapsed(self) -> Tensor:
-        return self.raw_covariances.collapsed().expand(self.n_states)
+        return per_state(self.raw_covariances.collapsed(), self.n_states)
 
     def expected(self) -> Tensor:
         return self.means
@@ -104,9 +116,10 @@ class Gaussian(Emissions):
         standard = (rows.values[:, None].double() - self.means) / self.variances.sqrt()
         return rows.masked(torch.special.ndtr(standard), torch.nan)
 
-    def draw(self, states: Tensor, past: Tensor) -> Tensor:
+    def draw(self, states: Tensor) -> Tensor:
         means = self.means[states]
-        return means + self.raw_covariances.colour(torch.randn_like(means), states)
+        runs = states // (self.n_states // len(self.raw_covariances.logs))
+        return means + self.raw_covariances.colour(torch.randn_like(means), runs)
 
 
 def _noise(means: Tensor, variances: Any, covariances: Any) -> Noise:

@@ -6,12 +6,13 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from latentfit.errors import InputError
+from latentfit.errors import InputError, check_choice
 from latentfit.kmeans import kmeans
 from torch_hmm.emissions.base import Emissions, Sums
 from torch_hmm.emissions.categorical import draw_columns
 from torch_hmm.emissions.features import standardise
-from torch_hmm.emissions.gaussian import Gaussian
+from torch_hmm.emissions.full import FullNoise
+from torch_hmm.emissions.gaussian import FORMS, Gaussian
 from torch_hmm.emissions.rows import Rows
 from torch_hmm.limits import MAX_STATES, check_count
 from torch_hmm.parameters import Simplex, as_floats, ones, unify
@@ -20,13 +21,20 @@ from torch_hmm.parameters import Simplex, as_floats, ones, unify
 class GaussianMixture(Emissions):
     """M Gaussians a state, with `weights` [K, M] and `means` [K, M] or [K, M, D].
 
-    `variances` or `covariances` is as for `Gaussian`, with [K, M] in the place of [K].
+    `variances` or `covariances` is as for `Gaussian`, with [K, M] in the place of [K]. Tied
+    covariances are [K, D, D]: one matrix for the components of each state.
     """
 
     kind = "gaussian-mixture"
+    separable = True
 
     def __init__(
-        self, weights: Any, means: Any, variances: Any = None, covariances: Any = None
+        self,
+        weights: Any,
+        means: Any,
+        variances: Any = None,
+        covariances: Any = None,
+        min_variance: float = 0.0,
     ) -> None:
         super().__init__()
         weights = as_floats(weights, "weights")
@@ -35,8 +43,10 @@ class GaussianMixture(Emissions):
 
         def flat(value: Any, name: str) -> Tensor | None:
             tensor = None if value is None else as_floats(value, name)
-            if tensor is None or (name == "covariances" and tensor.ndim == 2):
-                return tensor
+            if tensor is None:
+                return None
+            if name == "covariances" and tensor.ndim == 3:
+                tensor = tensor[:, None].expand(-1, weights.shape[1], -1, -1)
             if tensor.shape[:2] != weights.shape:
                 raise InputError(
                     f"{name} must begin with the axes {list(weights.shape)} of weights"
@@ -45,22 +55,46 @@ class GaussianMixture(Emissions):
 
         self.raw_weights = Simplex(weights, "weights")
         self.components = Gaussian(
-            flat(means, "means"), flat(variances, "variances"), flat(covariances, "covariances")
+            flat(means, "means"),
+            flat(variances, "variances"),
+            flat(covariances, "covariances"),
+            min_variance,
         )
         self.n_states, self.n_components = weights.shape
-        self.n_columns, self.separable = self.components.n_columns, self.components.separable
+        self.n_columns = self.components.n_columns
+        if (
+            covariances is not None
+            and (matrices := as_floats(covariances, "covariances")).ndim == 3
+        ):
+            self.components.raw_covariances = FullNoise(matrices, tied=True)
+            self.components.raw_covariances.least = float(min_variance)
         unify(self)
 
     @classmethod
     def blank(
-        cls, n_states: int, n_columns: int, components: int = 2, covariance: str = "diagonal"
+        cls,
+        n_states: int,
+        n_columns: int,
+        components: int = 2,
+        covariance: str = "diagonal",
+        min_variance: float = 0.0,
     ) -> Self:
         check_count("components", components, MAX_STATES)
         weights = ones(n_states, components) / components
-        mixture = cls(weights, ones(n_states, components, n_columns), weights)
-        mixture.components = Gaussian.blank(n_states * components, n_columns, covariance)
-        mixture.separable = mixture.components.separable
-        return mixture
+        means = ones(n_states, components, n_columns)
+        check_choice("covariance", covariance, FORMS)
+        if covariance in ("diagonal", "spherical"):
+            return cls(
+                weights,
+                means,
+                means if covariance == "diagonal" else means[..., 0],
+                None,
+                min_variance,
+            )
+        shape = (n_states,) if covariance == "tied" else weights.shape
+        return cls(
+            weights, means, None, ones(*shape, n_columns, n_columns).tril().triu(), min_variance
+        )
 
     def options(self) -> dict[str, Any]:
         return {"components": self.n_components, **self.components.options()}
@@ -122,6 +156,6 @@ class GaussianMixture(Emissions):
     def cdf(self, rows: Rows) -> Tensor:
         return (self._by_state(self.components.cdf(rows), 1) * self.weights[:, :, None]).sum(2)
 
-    def draw(self, states: Tensor, past: Tensor) -> Tensor:
+    def draw(self, states: Tensor) -> Tensor:
         chosen = states * self.n_components + draw_columns(self.weights, states)
-        return self.components.draw(chosen, past)
+        return self.components.draw(chosen)

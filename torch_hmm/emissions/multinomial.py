@@ -79,7 +79,7 @@ class Multinomial(Emissions):
     def expected(self) -> Tensor:
         return self.probs * self._trials()
 
-    def draw(self, states: Tensor, past: Tensor) -> Tensor:
+    def draw(self, states: Tensor) -> Tensor:
         probs = self.probs[states]
         chances = (probs / probs.flip(1).cumsum(1).flip(1)).nan_to_num(0)
         left, counts = torch.full_like(probs[:, 0], self._trials()), []

@@ -9,7 +9,7 @@ from torch import Tensor
 from torch_hmm.emissions.base import Emissions, Sums
 from torch_hmm.emissions.rows import Rows, count_rows, weighted_logs
 from torch_hmm.inputs import Values
-from torch_hmm.parameters import UNVISITED, Positive, ones, per_column, require, unify
+from torch_hmm.parameters import UNVISITED, Positive, constants, ones, per_column, require, unify
 
 # Beyond this the distribution is a Poisson, and lgamma's rounding outgrows the difference.
 _LARGEST_SIZE = 1e6
@@ -63,16 +63,19 @@ class NegativeBinomial(Emissions):
         exposure, sums = rows.exposure(weights), weights.T @ rows.values
         means, candidates, fits = self.means.double(), self._candidates(), []
         for column, counts in enumerate(rows.values.T):
-            distinct, index = counts.unique(return_inverse=True)
-            seen = weights if rows.present is None else weights * rows.present[:, column, None]
-            histogram = Rows(distinct, None, index).per_row(seen)
+            histogram = weights if rows.present is None else weights * rows.present[:, column, None]
+            distinct = counts
+            # Pooling equal counts saves work, but would stall a GPU.
+            if rows.index is None and counts.is_cpu:
+                distinct, index = counts.unique(return_inverse=True)
+                histogram = Rows(distinct, None, index).per_row(histogram)
             terms = _size_terms(distinct[:, None], means[:, column], candidates[:, None, :, column])
             fits.append((terms * histogram).sum(1))
         return {"exposure": exposure, "sums": sums, "fits": torch.stack(fits, -1)}
 
     def _candidates(self) -> Tensor:
         sizes = self.sizes.double()
-        factors = sizes.new_tensor([math.exp(move) for move in _MOVES])
+        factors = constants([math.exp(move) for move in _MOVES], sizes)
         return (sizes * factors[:, None, None]).clamp(1 / _LARGEST_SIZE, _LARGEST_SIZE)
 
     def update(self, sums: Sums) -> None:
@@ -100,7 +103,7 @@ class NegativeBinomial(Emissions):
         middle = (up_to + below.where(counts > 0, 0)) / 2
         return rows.masked(middle.to(rows.values.device), torch.nan)
 
-    def draw(self, states: Tensor, past: Tensor) -> Tensor:
+    def draw(self, states: Tensor) -> Tensor:
         sizes = self.sizes[states]
         return torch.poisson(self.means[states] * torch.distributions.Gamma(sizes, sizes).sample())
 

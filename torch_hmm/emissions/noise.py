@@ -8,21 +8,30 @@ from torch import Tensor, nn
 from torch_hmm.emissions.base import Sums
 from torch_hmm.emissions.rows import Rows
 from torch_hmm.emissions.scales import FLOOR
+from torch_hmm.kernels import Fusable
 
 LOG_2PI = math.log(2 * math.pi)
 
 
-class Noise(nn.Module):
+def per_state(shared: Tensor, n_states: int) -> Tensor:
+    """Something [G, ...] for each of G equal runs of states, as [K, ...]."""
+    return (
+        shared if len(shared) == n_states else shared.repeat_interleave(n_states // len(shared), 0)
+    )
+
+
+class Noise(Fusable):
     """The zero-mean Gaussian noise of each state, with a variance for each column.
 
-    `logs` is [K, D]; or [K, 1] where the columns share a variance, [1, D] where the states do.
+    `logs` is [K, D]; or [K, 1] where the columns share a variance, [G, D] where G runs of
+    states each do.
     """
 
     form: str
     log_floor: Tensor
     varies: Tensor
-    fused = True
-    """Whether the passes over the rows may run as kernels."""
+    least = 0.0
+    """A floor that the user has set."""
 
     def __init__(self, variances: Tensor) -> None:
         super().__init__()
@@ -35,17 +44,23 @@ class Noise(nn.Module):
 
     @torch.no_grad()
     def adapt(self, spread: Tensor) -> None:
-        """Set the floor from the columns' spreads [1, D], but never above a present variance."""
+        """Set the floor from the columns' spreads [1, D], or from `least` if that is higher.
+
+        The spreads alone never put it above a present variance.
+        """
         varies = spread > 0
         floor = 2 * (FLOOR * spread.where(varies, 1)).log()
         if self.logs.shape[1] == 1:
             floor, varies = floor.amin(1, keepdim=True), varies.any(1, keepdim=True)
         self.logs.copy_(self.log_variances())
-        self.log_floor.copy_(torch.minimum(floor, self.logs.amin(0, keepdim=True)))
-        self.varies.copy_(varies)
+        floor = torch.minimum(floor, self.logs.amin(0, keepdim=True))
+        least = math.log(self.least) if self.least else -math.inf
+        self.log_floor.copy_(floor.clamp_min(least))
+        self.logs.copy_(self.log_variances())
+        self.varies.copy_(varies & (floor > least))
 
     def collapsed(self) -> Tensor:
-        """Which states are at the floor in a column that is not constant."""
+        """Which states are at the spreads' floor in a column that is not constant."""
         return ((self.logs <= self.log_floor + 0.1) & self.varies).any(1)
 
     def floored(self, variances: Tensor) -> Tensor:
@@ -71,5 +86,5 @@ class Noise(nn.Module):
         raise NotImplementedError
 
     def colour(self, white: Tensor, states: Tensor) -> Tensor:
-        """Standard normal draws [n, D] as the noise of `states` [n]."""
+        """Standard normal draws [n, D] as the noise of rows `states` [n] of `logs`."""
         raise NotImplementedError

@@ -63,5 +63,5 @@ class Poisson(Emissions):
         below = torch.special.gammaincc(counts, rates).where(counts > 0, 0)
         return rows.masked((below + torch.special.gammaincc(counts + 1, rates)) / 2, torch.nan)
 
-    def draw(self, states: Tensor, past: Tensor) -> Tensor:
+    def draw(self, states: Tensor) -> Tensor:
         return torch.poisson(self.rates[states])

@@ -4,12 +4,12 @@ Each is written in tensor operations, and with `fused` runs as a kernel on the C
 of a kernel's scores is a weighted sum, and so takes one more pass.
 """
 
-from types import ModuleType
 from typing import Any
 
 import torch
 from torch import Tensor
 
+from torch_hmm import kernels
 from torch_hmm.emissions.rows import Rows
 
 # Expanding (x - mean)² loses as many digits as the squared distance of a mean from the centre
@@ -24,25 +24,9 @@ def with_ones(cells: Tensor) -> Tensor:
     return torch.nn.functional.pad(cells, (1, 0), value=1.0)
 
 
-def _kernels() -> ModuleType:
-    """Numba is slow to import, so it waits until it is used."""
-    from torch_hmm.emissions import cpu
-
-    return cpu
-
-
-def _tracked(*tensors: Tensor) -> bool:
-    return torch.is_grad_enabled() and any(tensor.requires_grad for tensor in tensors)
-
-
 def _fusable(rows: Rows, *constants: Tensor) -> bool:
-    values = rows.values
-    return (
-        values.is_cpu
-        and values.shape[1] <= _MOST_FUSED_COLUMNS
-        and not _tracked(values, *constants)
-        and not torch.compiler.is_compiling()
-    )
+    narrow = rows.values.shape[1] <= _MOST_FUSED_COLUMNS
+    return narrow and all(map(kernels.can_fuse, (rows.values, *constants)))
 
 
 def diagonal_scores(
@@ -50,9 +34,9 @@ def diagonal_scores(
 ) -> Tensor:
     """Σ heights + curvatures × (cell - means)² over a row's present cells: [K, D] to [V, K]."""
     if fused and _fusable(rows):
-        if _tracked(means, heights, curvatures):
+        if kernels.tracked(means, heights, curvatures):
             return _DiagonalScores.apply(rows, means, heights, curvatures, centre)
-        return _kernels().diagonal_scores(rows, means, heights, curvatures)
+        return kernels.gaussian.diagonal_scores(rows, means, heights, curvatures)
     curvatures, shifts = curvatures.double(), means.double() - centre
     depths = curvatures * shifts * shifts
 
@@ -76,7 +60,7 @@ def diagonal_scores(
 def power_sums(rows: Rows, weights: Tensor, centre: Tensor, fused: bool) -> Tensor:
     """The sums of weight × 1, x and x² over present cells x - centre, [3, K, D] in float64."""
     if fused and _fusable(rows, weights):
-        return _kernels().power_sums(rows, weights, centre)
+        return kernels.gaussian.power_sums(rows, weights, centre)
     width = rows.values.shape[1]
     sums = rows.sum_blocks(
         lambda block, shares: shares.T @ _powers(block, centre),
@@ -114,7 +98,7 @@ def whitened_scores(
 def product_sums(rows: Rows, weights: Tensor, centre: Tensor, fused: bool) -> Tensor:
     """The sum of weight × z zᵀ with z = (1, row - centre), [K, 1 + D, 1 + D] in float64."""
     if fused and _fusable(rows, weights):
-        return _kernels().product_sums(rows, weights, centre)
+        return kernels.gaussian.product_sums(rows, weights, centre)
     n_states, width = weights.shape[1], rows.values.shape[1] + 1
 
     def products(block: Rows, shares: Tensor) -> Tensor:
@@ -134,7 +118,7 @@ class _DiagonalScores(torch.autograd.Function):
     ) -> Tensor:
         ctx.rows, ctx.centre = rows, centre.clone()
         ctx.save_for_backward(means, curvatures)
-        return _kernels().diagonal_scores(rows, means, heights, curvatures)
+        return kernels.gaussian.diagonal_scores(rows, means, heights, curvatures)
 
     @staticmethod
     def backward(ctx: Any, weights: Tensor) -> tuple[Tensor | None, ...]:
@@ -150,7 +134,7 @@ class _WhitenedScores(torch.autograd.Function):
     def forward(ctx: Any, rows: Rows, maps: Tensor, heights: Tensor, centre: Tensor) -> Tensor:
         ctx.rows, ctx.centre = rows, centre.clone()
         ctx.save_for_backward(maps)
-        return _kernels().whitened_scores(rows, maps, heights, centre)
+        return kernels.gaussian.whitened_scores(rows, maps, heights, centre)
 
     @staticmethod
     def backward(ctx: Any, weights: Tensor) -> tuple[Tensor | None, ...]:

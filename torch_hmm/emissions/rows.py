@@ -4,10 +4,12 @@ from collections.abc import Callable
 from functools import reduce
 from typing import NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from torch_hmm.inputs import Values, as_numbers, refuse_cells
+from torch_hmm.kernels import can_fuse
 
 _CACHED_VALUES = 1 << 18
 
@@ -111,7 +113,7 @@ class Rows(NamedTuple):
 def real_rows(values: Values, offsets: Tensor | None, dtype: torch.dtype) -> Rows:
     """Rows of finite numbers, in which NaN is missing."""
     numbers = as_numbers(values, offsets).to(dtype)
-    if numbers.detach().sum().isfinite():
+    if np.isfinite(numbers.numpy()).all() if can_fuse(numbers) else numbers.isfinite().all():
         return Rows(numbers)
     refuse_cells(
         numbers.isinf(), numbers, offsets, "is not a finite number; NaN marks a missing one"

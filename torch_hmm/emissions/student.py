@@ -131,7 +131,7 @@ class StudentT(Emissions):
         below = torch.from_numpy(stdtr(self.dof.cpu().numpy(), standard))
         return rows.masked(below.to(rows.values.device), torch.nan)
 
-    def draw(self, states: Tensor, past: Tensor) -> Tensor:
+    def draw(self, states: Tensor) -> Tensor:
         standard = torch.distributions.StudentT(self.dof[states]).sample()
         return self.means[states] + self.scales[states] * standard
 

@@ -12,6 +12,7 @@ from torch import Tensor
 
 from latentfit.errors import InputError, check_limit
 from torch_hmm.inputs import StepError, Values, as_numbers, has_text, is_absent, refuse_cells
+from torch_hmm.kernels import can_fuse
 from torch_hmm.limits import MAX_SYMBOL_CHARACTERS, MAX_SYMBOLS
 
 MISSING, UNSEEN = -1, -2
@@ -74,6 +75,11 @@ def numbered_codes(
 ) -> tuple[Tensor, Tensor | None]:
     """The same for symbols that are numbered from 0."""
     numbers, present = as_numbers(values, offsets), None
+    if numbers.dtype == torch.int64 and can_fuse(numbers):
+        codes = numbers.numpy().ravel()
+        # A negative number reads as a huge one.
+        if 0 <= codes[codes.view(np.uint64).argmax()] < n_symbols:
+            return torch.from_numpy(codes), None
     if numbers.is_floating_point():
         if (missing := numbers.isnan()).any():
             numbers, present = numbers.masked_fill(missing, 0), ~missing
