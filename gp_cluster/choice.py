@@ -6,6 +6,7 @@ import numpy as np
 from torch import Tensor
 
 from gp_cluster.genes import Genes
+from gp_cluster.grid import Grid
 from gp_cluster.mixtures.independent import IndependentMixture
 from gp_cluster.stages import improve, merge_down, start_independent
 from gp_cluster.starts import fill_roughly
@@ -24,13 +25,19 @@ class Candidate(NamedTuple):
     criterion: float
 
 
-def _candidate(k: int, log_likelihood: float, per_class: int, genes: int) -> Candidate:
+def _candidate(k: int, log_likelihood: float, per_class: float, genes: int) -> Candidate:
     """A parameter costs about what BIC asks up to a thousand genes, and more beyond.
 
     No real cluster is exactly Gaussian, and what splitting one gains grows with the genes.
     """
     cost = _PENALTY * (1 + genes / _TRUSTED_GENES)
     return Candidate(k, log_likelihood, k * per_class * cost - log_likelihood)
+
+
+def _curve_parameters(grid: Grid) -> float:
+    """Times beyond two dozen add little freedom to a smooth curve, and count half."""
+    values = len(grid.replicate_groups)
+    return (values + min(values, 24)) / 2
 
 
 def best(candidates: list[Candidate]) -> Candidate:
@@ -42,12 +49,13 @@ def compare_shared(
 ) -> tuple[list[Candidate], Tensor]:
     """Each k from 1 up, and the memberships [N, K] of the best."""
     most = max(1, min(max_k, len(sample) // 3))
+    per_class = _curve_parameters(sample.grid)
     candidates: list[Candidate] = []
     with Progress("choice of k", most, unit="k", show=settings.progress) as progress:
         for mixture in merge_down(sample, fill_roughly(sample), most, settings, random):
             assert mixture.report is not None
             k, log_likelihood = mixture.logits.shape[1], mixture.report.log_likelihood
-            candidates.insert(0, _candidate(k, log_likelihood, len(sample.grid), len(sample)))
+            candidates.insert(0, _candidate(k, log_likelihood, per_class, len(sample)))
             if best(candidates).k == k:
                 members = mixture.memberships(sample)
             progress.advance()

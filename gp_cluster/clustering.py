@@ -10,7 +10,7 @@ from torch import Tensor, nn
 
 from gp_cluster.bands import Band
 from gp_cluster.choice import Candidate
-from gp_cluster.expression import Expression, as_array
+from gp_cluster.expression import MAX_CELLS, Expression, as_array
 from gp_cluster.genes import Batch, Genes
 from gp_cluster.grid import Grid, Points
 from gp_cluster.inputs import Data, as_expression
@@ -19,7 +19,7 @@ from gp_cluster.mixtures.base import Predictor
 from gp_cluster.mixtures.independent import IndependentMixture
 from gp_cluster.mixtures.shared import SharedMixture
 from gp_cluster.mixtures.smoother import Smoother
-from gp_cluster.preprocessing import Transform, reasons_to_skip, rescale, standardise
+from gp_cluster.preprocessing import Transform, looks_linear, reasons_to_skip, rescale, standardise
 from latentfit import modelfile
 from latentfit.devices import Device, resolve_device
 from latentfit.errors import InputError, check_limit, warn
@@ -29,7 +29,7 @@ from latentfit.settings import Backend, FilePath
 Model = Literal["shared", "independent"]
 
 MAX_CLUSTERS = 200
-MAX_CURVE_TIMES = 2000
+MAX_CURVE_TIMES = 10_000
 OUTLIER_LEVEL = 1e-3
 _KIND = "clustering"
 
@@ -152,9 +152,8 @@ class Clustering(nn.Module):
         thousand of that cluster's own genes should be."""
         table = as_expression(data, times)
         genes, reasons = self.transformed(table)
-        if not self.transform.logarithmic and self.description.level < 50 < np.nanmean(
-            genes.values
-        ):
+        fitted_to_logarithms = not self.transform.logarithmic and abs(self.description.level) < 20
+        if fitted_to_logarithms and (genes.values > 100).any() and looks_linear(genes.values):
             warn("these values look like raw counts, but the model was fitted to logarithms")
         usable, classes = np.flatnonzero(reasons == ""), self.mixture.components()
 
@@ -228,6 +227,7 @@ class Clustering(nn.Module):
         assert isinstance(predictor, Predictor)
         genes, _ = self.transformed(table)
         missing, width = np.isnan(genes.values), len(points or self.grid)
+        check_limit("values to predict", len(genes) * width, MAX_CELLS)
         wanted = np.flatnonzero(~missing.all(1) & (points is not None or missing.any(1)))
         band = Band(*np.full((3, len(genes), width), np.nan))
         if len(wanted):

@@ -11,10 +11,12 @@ from gp_cluster.grid import Axis, Grid, Points, even_axis
 from gp_cluster.kernels import matern, periodic, squared_exponential
 from gp_cluster.ops.linalg import diagonal, identity, invert
 
-Role = Literal["curves", "deviations"]
+# Replicates share a curve, while a mean has a value of its own in every sample.
+Role = Literal["curves", "means", "deviations"]
 
 _ROUNDS, _TRIAL_ROUNDS, _FINALISTS = 15, 6, 6
-_FLOOR = 1e-6
+_POINTS_AT_ONCE = 128
+_FLOOR, _NUGGET = 1e-6, 1e-8
 _OF_A_MEASUREMENT = ("replicate", "noise")
 
 
@@ -64,16 +66,18 @@ def _terms(
 
     by_axis = [lags(Axis.over(grid.distinct, logarithmic)) for logarithmic in (False, True)]
     smooth = torch.stack([shape.correlation(by_axis[shape.logarithmic]) for shape in shapes])
+    # Without the nugget, a sum of smooth terms at close times would have no inverse.
+    smooth = smooth + _NUGGET * identity(len(times), smooth)
     together = same("conditions")
     terms = {"smooth": smooth * together, "level": torch.ones_like(together)}
     if len(grid.names) > 1:
         terms |= {"all conditions": smooth, "condition": together}
-    if role == "curves" or grid.replicated:
+    if role != "deviations" or grid.replicated:
         between_neighbours = lags(even_axis(grid.distinct)) * len(grid.distinct)
         terms["rough"] = matern(between_neighbours / 0.7) * together
     if role == "deviations" and grid.replicated:
         terms["replicate"] = smooth * together * same("replicates")
-    if role == "deviations" or grid.replicated:
+    if role == "deviations" or (role == "means" and grid.replicated):
         terms["noise"] = identity(len(times), smooth)
     return {name: term.expand_as(smooth) for name, term in terms.items()}
 
@@ -102,6 +106,11 @@ class ChosenKernel:
 
         Where the basis leaves out the level, so does the curve.
         """
+        blocks = [self._extend(block, basis, noise) for block in more.split(_POINTS_AT_ONCE)]
+        coefficients, variances = zip(*blocks, strict=True)
+        return torch.cat(coefficients, -2), torch.cat(variances, -1)
+
+    def _extend(self, more: Points, basis: Tensor, noise: bool) -> tuple[Tensor, Tensor]:
         size = len(self.grid)
         signal, whole = (self.matrix(basis.device, more, flag) for flag in (False, True))
         level = (1 - basis.sum(1) @ basis) / size
@@ -174,8 +183,10 @@ def refit_kernel(kernel: ChosenKernel, basis: Tensor, scatters: Tensor) -> Chose
 def explain_deviations(
     grid: Grid, basis: Tensor, scatter: Tensor, genes: int, shape: Shape | None = None
 ) -> tuple[ChosenKernel, Tensor]:
-    """The deviations' kernel, and its matrix [D, D] plus the directions in which they vary far
-    more than it allows, as they do along a batch effect."""
+    """The deviations' kernel, and its matrix [D, D] plus the jagged directions in which they vary
+    far more than it allows, as along a batch effect. Smooth ones are for clusters to explain."""
+    neighbours = _terms(grid, [Shape("Matérn", False, 1)], "curves", basis.device)["rough"][0]
+    smoothing = basis @ (neighbours / neighbours.sum(1, keepdim=True)) @ basis.mT
     threshold = 3 * (1 + (len(scatter) / genes) ** 0.5) ** 2
     excess = torch.zeros_like(scatter)
     for _ in range(3):
@@ -185,7 +196,9 @@ def explain_deviations(
         whitened = torch.linalg.solve(factor, torch.linalg.solve(factor, scatter).mT)
         ratios, directions = torch.linalg.eigh(whitened)
         directions = factor @ directions
-        excess = directions * torch.where(ratios > threshold, ratios - 1, 0.0) @ directions.mT
-        if ratios[-1] <= threshold:
+        jagged = (smoothing @ directions).square().sum(0) < directions.square().sum(0) / 2
+        artefacts = jagged & (ratios > threshold)
+        excess = directions * torch.where(artefacts, ratios - 1, 0.0) @ directions.mT
+        if not artefacts.any():
             break
     return kernel, matrix + excess

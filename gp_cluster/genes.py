@@ -19,6 +19,8 @@ from latentfit.settings import Backend
 
 Batch = GriddedGenes | ScatteredGenes
 
+_SMALL = 20_000
+
 
 @dataclass(frozen=True, eq=False)
 class Genes:
@@ -38,6 +40,8 @@ class Genes:
     def place(
         cls, data: Expression, grid: Grid, device: torch.device, backend: Backend = "auto"
     ) -> Self:
+        if backend == "auto" and data.values.size < _SMALL and not np.isnan(data.values).any():
+            backend = "torch"  # as fast, with nothing to load or compile
         columns, backend = grid.columns(data), resolve_backend(backend, device)
         if grid.knots:
             times = np.where(np.isfinite(data.times), data.times, grid.times[0])

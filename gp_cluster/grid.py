@@ -62,6 +62,10 @@ class Points:
     def __len__(self) -> int:
         return len(self.times)
 
+    def split(self, size: int) -> list["Points"]:
+        blocks = (slice(first, first + size) for first in range(0, len(self), size))
+        return [Points(self.times[b], self.conditions[b], self.replicates[b]) for b in blocks]
+
 
 @dataclass(frozen=True, eq=False)
 class Grid(Points):
@@ -97,9 +101,15 @@ class Grid(Points):
     def distinct(self) -> np.ndarray:
         return np.unique(self.times)
 
+    @cached_property
+    def replicate_groups(self) -> np.ndarray:
+        """[E, P]: for each pair of a condition and a time, which points have it."""
+        pairs = np.stack([self.conditions, self.times], axis=1)
+        return (np.unique(pairs, axis=0)[:, None] == pairs).all(2)
+
     @property
     def replicated(self) -> bool:
-        return len(set(zip(self.conditions, self.times, strict=True))) < len(self)
+        return len(self.replicate_groups) < len(self)
 
     def at(self, times: np.ndarray, condition: int) -> Points:
         """New points in one condition, of a replicate that was not measured."""

@@ -65,7 +65,7 @@ def merge_down(
     """
     most = max(k, min(k + _SPARE_CLASSES, len(sample) // 3))
     mixture = DirectionMixture(sample.grid, most, sample.device)
-    begin_learned(mixture, sample, filled, guess_members(filled, most, 1, random))
+    begin_learned(mixture, sample, filled, guess_members(sample, filled, most, 1, random))
     improve(mixture, sample, settings, 2)
     mixture.shrink_towards_kernel(sample)
     improve(mixture, sample, settings, 5)
@@ -96,7 +96,7 @@ def start_shared(
         merged = next(merge_down(sample, filled, k, settings, random)).memberships(sample)
     guesses = [] if merged is None else [merged.mT[None]]
     if restarts > len(guesses):
-        guesses.append(guess_members(filled, k, restarts - len(guesses), random))
+        guesses.append(guess_members(sample, filled, k, restarts - len(guesses), random))
     members = torch.cat(guesses)
     mixture = SharedMixture(sample.grid, len(members), k, sample.device)
     begin_learned(mixture, sample, filled, members)
@@ -125,7 +125,7 @@ def fit_smoother(
     starts = min(restarts, 2 if sample.grid.knots else _SMOOTHER_STARTS)
     filled = fill_roughly(sample)
     smoother = Smoother(sample.grid, starts, classes, sample.device)
-    begin_learned(smoother, sample, filled, guess_members(filled, classes, starts, random))
+    begin_learned(smoother, sample, filled, guess_members(sample, filled, classes, starts, random))
     improve(smoother, sample, settings, 3)
     smoother.pool(sample)
     improve(smoother, sample, settings, 8)

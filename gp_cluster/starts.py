@@ -56,13 +56,16 @@ def _class_means(members: Tensor, points: Tensor) -> Tensor:
     return members @ points / members.sum(-1, keepdim=True).clamp(min=1e-9)
 
 
-def guess_members(filled: Tensor, k: int, starts: int, random: np.random.Generator) -> Tensor:
-    """Memberships [R, K, N] by k-means on the genes' shapes.
+def guess_members(
+    genes: Genes, filled: Tensor, k: int, starts: int, random: np.random.Generator
+) -> Tensor:
+    """Memberships [R, K, N] by k-means on the genes' shapes, with replicates averaged.
 
     A third of the starts first damp the directions of most variance, which may be the
     deviations' and not the clusters'.
     """
-    shapes, damped = _shapes(filled), starts // 3
+    groups = torch.as_tensor(genes.grid.replicate_groups, device=genes.device).double()
+    shapes, damped = _shapes(filled @ groups.mT / groups.sum(1)), starts // 3
     guesses = [_tightest(shapes, k, starts - damped, random, tries=2)]
     if damped:
         root = inverse_root(shapes.mT @ shapes / len(shapes) + identity(shapes.shape[1], shapes))

@@ -38,6 +38,7 @@ from latentfit.loop import run
 from latentfit.settings import Backend, FitOptions, Settings
 
 MAX_RESTARTS = 200
+MAX_COVARIANCE_ENTRIES = 60_000_000
 
 
 @torch.no_grad()
@@ -68,6 +69,8 @@ def fit(
     if device is None:
         device = data.device if isinstance(data, torch.Tensor) else "cpu"
     placed = Genes.place(table, Grid.of(table), resolve_device(device), backend)
+    entries = restarts * (max_k if k == "auto" else k) * len(placed.grid) ** 2
+    check_limit("restarts × clusters × samples²", entries, MAX_COVARIANCE_ENTRIES)
     reasons = reasons_to_skip(placed.values)
     usable = np.flatnonzero(reasons == "")
     _check_enough(len(usable), k)

@@ -10,26 +10,25 @@ from torch import Tensor
 from gp_cluster.evidence import explain_deviations
 from gp_cluster.genes import Genes
 from gp_cluster.grid import Grid
-from gp_cluster.mixtures.learned import LearnedMixture
+from gp_cluster.mixtures.curves import CurveMixture
 from gp_cluster.ops.linalg import LOG_2PI, Products
 
 _AMPLITUDE_VARIANCE = 0.3**2
 _MOST_STRENGTH = 300
 
 
-class DirectionMixture(LearnedMixture):
+class DirectionMixture(CurveMixture):
     """scale · (gene - level) = amplitude · its cluster's curve + deviation.
 
     The amplitude is N(1, 0.3²), and is integrated out exactly. So is the scale's logarithm, under
     a flat prior, by Laplace's method; `peak` is the scaled gene's squared length at the mode.
     """
 
-    centred = True
     # A class of one gene could otherwise gain much by pointing at it ever more sharply.
     mean_pseudo_count = 1.0
 
     def __init__(self, grid: Grid, classes: int, device: torch.device) -> None:
-        super().__init__(grid, 1, classes, tied=True, device=device)
+        super().__init__(grid, 1, classes, device)
 
     def _density(self, found: Products, freedom: Tensor) -> Tensor:
         widening = 1 + _AMPLITUDE_VARIANCE * found.centre

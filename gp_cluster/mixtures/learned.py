@@ -74,10 +74,14 @@ class LearnedMixture(Mixture):
         pulls = (precisions @ self.means[..., None])[..., 0]
         return -0.5 * self.mean_pseudo_count * (pulls * self.means).sum((1, 2))
 
+    def _nearest_allowed(self, means: Tensor) -> Tensor:
+        return means
+
     def _update_means(self, totals: Statistics, sums: Tensor) -> Tensor:
         """Set the means, and return what they add to each class's scatter, [R, K, D, D]."""
         weights = totals["weights"][..., None]
-        self.means.copy_((sums + weights * self.means) / (weights + self.mean_pseudo_count))
+        free = (sums + weights * self.means) / (weights + self.mean_pseudo_count)
+        self.means.copy_(self._nearest_allowed(free))
         return self.mean_pseudo_count * self.means[..., :, None] * self.means[..., None, :]
 
     def m_step(self, totals: Statistics) -> None:

@@ -53,7 +53,7 @@ class Smoother(LearnedMixture, Predictor):
         """Find the kernels that carry the means and covariances to other times."""
         means, weights = self.means.flatten(0, 1), self.logits.softmax(-1).flatten()
         moments = (means.mT * weights) @ means / weights.sum() + 1e-3 * self.target
-        self.kernels["curves"] = choose_kernel(self.grid, "curves", self.basis, moments)
+        self.kernels["curves"] = choose_kernel(self.grid, "means", self.basis, moments)
         covariances = self.covariances().flatten(0, 1)
         self.kernels["deviations"] = refit_kernel(
             self.kernels["deviations"], self.basis, covariances

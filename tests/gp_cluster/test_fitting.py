@@ -112,6 +112,15 @@ def test_conditions_are_clustered_jointly(device):
         clustering.curves(TIMES)
 
 
+def test_a_fault_in_one_replicate_makes_no_cluster(device):
+    _, labels, curves = three_clusters(300)
+    random = np.random.default_rng(0)
+    values = curves.repeat(3, axis=1) + random.normal(0, 0.3, (300, 27))
+    values[:, 7] += random.choice([-1.5, 1.5], 300)
+    table = Expression(values, TIMES.repeat(3))
+    assert agreement(fit(table, restarts=2, max_k=8, device=device), table, labels) == 1
+
+
 def test_genes_with_their_own_times(device):
     table, labels, waves = own_times()
     clustering, at = fit(table, restarts=2, max_k=4, device=device), np.linspace(1, 9, 7)

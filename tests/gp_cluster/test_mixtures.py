@@ -7,7 +7,7 @@ import pytest
 import torch
 from scipy import special, stats
 
-from gp_cluster import SquaredExponential
+from gp_cluster import Expression, SquaredExponential
 from gp_cluster.genes import Genes
 from gp_cluster.grid import Grid
 from gp_cluster.mixtures.directions import DirectionMixture
@@ -22,6 +22,12 @@ from latentfit.loop import run
 from latentfit.settings import Settings
 from tests.gp_cluster.cases import TIMES, own_times, three_clusters
 
+TABLES = {
+    "samples": three_clusters(noise=0.8, missing=0.2).table,
+    "replicates": Expression(three_clusters(noise=0.8).table.values, [0, 0, 0, 1, 1, 2, 3, 3, 4]),
+    "knots": own_times(45)[0],
+}
+
 
 def placed(table, device):
     return standardise(Genes.place(table, Grid.of(table), device))
@@ -34,7 +40,7 @@ def started(kind, genes, k=3, starts=1):
         return mixture
     mixture = kind(genes.grid, *([k] if kind is DirectionMixture else [starts, k]), genes.device)
     filled = fill_roughly(genes)
-    begin_learned(mixture, genes, filled, guess_members(filled, k, starts, random))
+    begin_learned(mixture, genes, filled, guess_members(genes, filled, k, starts, random))
     return mixture
 
 
@@ -42,7 +48,7 @@ def fit(mixture, genes, **options):
     return run(mixture, genes.batches(mixture.load), Settings(**options))
 
 
-@pytest.mark.parametrize("on_knots", [False, True])
+@pytest.mark.parametrize("design", TABLES)
 @pytest.mark.parametrize(
     ("kind", "hard"),
     [
@@ -51,9 +57,8 @@ def fit(mixture, genes, **options):
         (DirectionMixture, False),
     ],
 )
-def test_no_em_step_lowers_the_objective(kind, hard, on_knots, device):
-    table = own_times(45)[0] if on_knots else three_clusters(noise=0.8, missing=0.2).table
-    genes = placed(table, device)
+def test_no_em_step_lowers_the_objective(kind, hard, design, device):
+    genes = placed(TABLES[design], device)
     mixture = started(kind, genes, k=4)
     mixture.hard = hard
     objectives = [step.objective for step in fit(mixture, genes, max_iter=15, tol=0).history]
@@ -75,8 +80,9 @@ def test_em_and_gradient_ascent_reach_one_optimum(kind, device):
     assert em.objective > start.report.objective + 1e-2
 
 
-def test_the_shared_objective_is_the_marginal_likelihood(device):
-    genes = placed(three_clusters(15, missing=0).table, device)
+@pytest.mark.parametrize("times", [TIMES, TIMES // 7])
+def test_the_shared_objective_is_the_marginal_likelihood(times, device):
+    genes = placed(Expression(three_clusters(15, missing=0).table.values, times), device)
     mixture = started(SharedMixture, genes)
     mixture.hard = True
     objective = fit(mixture, genes, max_iter=200, tol=0).objective
@@ -85,7 +91,7 @@ def test_the_shared_objective_is_the_marginal_likelihood(device):
         tensor.numpy(force=True)
         for tensor in (
             mixture.basis,
-            mixture.curve_precision.inverse(),
+            mixture.curve_basis.mT @ mixture.curve_precision.inverse() @ mixture.curve_basis,
             mixture.covariances()[0, 0],
             mixture.target,
             mixture.logits[0].softmax(0),
