@@ -10,6 +10,7 @@ from torch import Tensor
 
 from latentfit import loop, modelfile
 from latentfit.batches import Batches
+from latentfit.devices import Device, resolve_device
 from latentfit.errors import InputError, check_choice
 from latentfit.model import LatentModel, Statistics
 from latentfit.progress import bar
@@ -25,6 +26,7 @@ from translation.choices import (
     Direction,
     Directions,
     Heuristic,
+    Model,
     check_combining,
     numbers_of,
 )
@@ -35,13 +37,12 @@ from translation.sentences import offsets_of
 from translation.tables import BackoffTable, Coverage, PlainTable, Table
 from translation.vocabulary import Vocabulary
 
-_ITERATIONS = {"em": 5, "gradient": 30}
 
-
-def settings_from(options: FitOptions) -> Settings:
+def settings_from(options: FitOptions, model: Model) -> Settings:
     """Links stop improving long before the likelihood does, so a fit is short by default."""
     settings = Settings(**options)
-    return replace(settings, max_iter=options.get("max_iter", _ITERATIONS[settings.method]))
+    usual = 30 if settings.method == "gradient" else 3 if model == "hmm" else 5
+    return replace(settings, max_iter=options.get("max_iter", usual))
 
 
 def check_dtype(dtype: torch.dtype) -> None:
@@ -75,8 +76,16 @@ class Aligner(LatentModel[Batch]):
         self._directions = numbers_of(direction)
 
     @property
-    def model(self) -> str:
+    def model(self) -> Model:
         return self.positions.model
+
+    @property
+    def backend(self) -> Backend:
+        return self.table.backend
+
+    @backend.setter
+    def backend(self, backend: Backend) -> None:
+        self.table.backend = backend
 
     @property
     def by_agreement(self) -> bool:
@@ -115,10 +124,11 @@ class Aligner(LatentModel[Batch]):
         check_combining(direction or self.direction, heuristic, threshold)
         if heuristic is None and threshold is None and self.model in ("ibm1", "ibm2"):
             heuristic = "grow-diag-final-and"
+        by_best = len(directions) == 1 or heuristic is not None
+        threshold = 0.0 if by_best else threshold or THRESHOLD
         parts = []
         for layout, scores in self._scored(bitext, directions):
-            cut = THRESHOLD if threshold is None else threshold
-            decisions = ops.decide(layout, scores, cut, self.backend)
+            decisions = ops.decide(layout, scores, by_best, threshold, self.backend)
             if len(directions) == 1:
                 parts.append(_best_links(layout, decisions, directions[0]))
             elif heuristic is None:
@@ -217,7 +227,7 @@ class Aligner(LatentModel[Batch]):
         With `keep_counts`, what the model has learned is a prior, so a little new text does not
         wipe it out. Gradient ascent trains the two directions apart from then on.
         """
-        settings = settings_from(options)
+        settings = settings_from(options, self.model)
         require_pairs(bitext)
         old, dtype = self.table, self.table.roots.dtype
         positions = self.positions.continued(bitext.lengths, keep_counts)
@@ -225,7 +235,7 @@ class Aligner(LatentModel[Batch]):
         if isinstance(old, BackoffTable) and settings.method == "em":
             self.table = BackoffTable(coverage, dtype, old.letters, self.backend)
         else:
-            self.table = PlainTable(coverage, dtype)
+            self.table = PlainTable(coverage, dtype, self.backend)
         self.table.take_over(old, keep_counts)
         self.positions = positions
         loop.run(self, self.batches(bitext), settings, description=self.model)
@@ -246,7 +256,7 @@ class Aligner(LatentModel[Batch]):
         scores = self._scores(batch, (FORWARD, REVERSE) if self.by_agreement else self._directions)
         table_counts = self.table.pair_accumulator(totals)
         counts = ops.expected_counts(batch.layout, scores, table_counts, backend=self.backend)
-        self.table.add_null_counts(totals, batch, counts.null)
+        totals.add("null_counts", counts.null)
         totals.add("position_counts", counts.prior)
         return counts.log_likelihood.sum()
 
@@ -287,10 +297,11 @@ class Aligner(LatentModel[Batch]):
         modelfile.save(path, "aligner", description, tensors)
 
     @classmethod
-    def load(cls, path: FilePath) -> "Aligner":
-        """Read a model, on the CPU."""
+    def load(cls, path: FilePath, device: Device = "cpu", backend: Backend = "auto") -> "Aligner":
         with modelfile.load(path, "aligner") as (description, tensors):
-            return cls.from_state(tensors, description)
+            aligner = cls.from_state(tensors, description)
+        aligner.backend = backend
+        return aligner.to(resolve_device(device))
 
     # Helpers
 
@@ -310,8 +321,8 @@ class Aligner(LatentModel[Batch]):
 
     def _scores(self, batch: Batch, directions: tuple[int, ...]) -> ops.Scores:
         table, null = self.table.probabilities()
-        of_tokens = torch.cat([null[side][batch.words[batch.layout.side(side)]] for side in (0, 1)])
-        return ops.Scores(table, batch.entries, of_tokens, self.positions.prior(batch), directions)
+        prior = self.positions.prior(batch)
+        return ops.Scores(table, batch.entries, null, batch.null_entries, prior, directions)
 
     def _scored(
         self, bitext: Bitext, directions: tuple[int, ...]

@@ -11,7 +11,7 @@ Start = Literal["ibm1", "uniform", "first-word"]
 Regularizer = Literal["uniform", "diagonal", "pooled"]
 Heuristic = Literal["intersect", "union", "grow-diag", "grow-diag-final", "grow-diag-final-and"]
 
-THRESHOLD = 0.45
+THRESHOLD = 0.48
 MAX_PAIRS = 50_000_000
 
 FORWARD, REVERSE = 0, 1

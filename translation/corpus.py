@@ -19,6 +19,7 @@ from translation.vocabulary import Vocabulary
 class Batch(NamedTuple):
     layout: ops.Layout
     words: Tensor  # [N], int32: each token's number in the model, or -1
+    null_entries: Tensor  # [N], int32: its number among both sides' words, or one past them
     entries: Tensor  # [cells], int32: each cell's entry in the model's index
 
 
@@ -70,4 +71,9 @@ class Corpus:
 
     def select(self, items: Items, device: torch.device) -> Batch:
         layout, words = self.text.tokens(items, device)
-        return Batch(layout, words, ops.locate(layout, words, self.pairs, self.backend))
+        null_entries = words.clone()
+        null_entries[layout.side(1)] += self.pairs.shape[0]
+        null_entries.masked_fill_(words < 0, sum(self.pairs.shape))
+        return Batch(
+            layout, words, null_entries, ops.locate(layout, words, self.pairs, self.backend)
+        )

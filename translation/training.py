@@ -14,11 +14,12 @@ from translation.aligner import Aligner, check_dtype, require_pairs, settings_fr
 from translation.bitext import Bitext
 from translation.choices import MAX_PAIRS, Directions, Model, Regularizer, Start
 from translation.distortions import DiagonalPull, Distortion, JumpWidths, LengthTable, Uniform
+from translation.distortions.jumps import FREQUENT_WORDS
 from translation.distortions.lengths import shapes_in
 from translation.tables import BackoffTable, Coverage, PlainTable
 from translation.tables.backoff import letters_for
 
-WARM_UP_ITERATIONS = {"ibm2": 5, "diagonal": 4, "hmm": 4}
+WARM_UP_ITERATIONS = {"ibm2": 5, "diagonal": 4, "hmm": 3}
 
 
 def fit(
@@ -47,16 +48,18 @@ def fit(
         pulled towards, by `strength` imaginary words in each row.
     max_pairs: about the most word pairs in the table, which is what bounds the memory.
     """
-    settings = settings_from(options)
+    settings = settings_from(options, model)
     _check_options(model, agreement, start, regularizer)
     check_dtype(dtype)
     require_pairs(bitext)
+    coverage = Coverage.of(bitext, resolve_device(device), backend, max_pairs)
     positions: Distortion
     if model == "ibm2":
         positions = LengthTable(null, shapes_in(bitext.lengths), regularizer, strength)
         first = Uniform(null) if start in (None, "ibm1") else None
     elif model == "hmm":
-        positions, first = JumpWidths(null), DiagonalPull(null)
+        positions = JumpWidths(null, min(FREQUENT_WORDS, max(coverage.pairs.shape)))
+        first = DiagonalPull(null)
     else:
         positions, first = (Uniform if model == "ibm1" else DiagonalPull)(null), None
 
@@ -64,11 +67,10 @@ def fit(
     if agrees and settings.method == "gradient":
         first = DiagonalPull(null)
 
-    coverage = Coverage.of(bitext, resolve_device(device), backend, max_pairs)
     table = (
         BackoffTable(coverage, dtype, letters_for(coverage), backend)
         if agrees
-        else PlainTable(coverage, dtype)
+        else PlainTable(coverage, dtype, backend)
     )
     aligner = Aligner(table, first or positions, direction, backend)
     batches = aligner.batches(bitext)
@@ -94,7 +96,7 @@ def fit(
                 loop.run(aligner, batches, replace(warm_up, max_iter=1), description="pooling")
             positions.regularize()
         if agrees and settings.method == "gradient":
-            aligner.table = PlainTable(coverage, dtype)
+            aligner.table = PlainTable(coverage, dtype, backend)
             aligner.table.take_over(table, keep_counts=True)
         loop.run(aligner, batches, settings, description=model)
     return aligner

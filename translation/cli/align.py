@@ -8,7 +8,7 @@ import typer
 
 from latentfit import options
 from latentfit.errors import InputError
-from latentfit.output import atomic_text, check_outputs
+from latentfit.output import atomic_text, check_outputs, print_json
 from translation import choices
 from translation.cli import links
 
@@ -16,6 +16,10 @@ app = typer.Typer()
 app.add_typer(links.app, name="links")
 
 _STANDARD_OUTPUT = Path("-")
+_SUMMARY = (
+    "{model}: {links:,} links in {pairs:,} pairs, after {iterations} iterations of {method}; "
+    "log-likelihood {log_likelihood:.1f}"
+)
 
 
 def _modelling(text: str, *names: str, **more: Any) -> Any:
@@ -38,8 +42,8 @@ def align(
         typer.Option(help="Link above this mean posterior.", show_default=str(choices.THRESHOLD)),
     ] = None,
     links_path: Annotated[
-        Path, typer.Option("--links", help="Write the links here.")
-    ] = _STANDARD_OUTPUT,
+        Path | None, typer.Option("--links", help="Write the links here, and not print them.")
+    ] = None,
     scores: Annotated[
         Path | None, typer.Option(help="Write each pair's scores here; low ones are suspect.")
     ] = None,
@@ -72,9 +76,12 @@ def align(
     seed: options.Seed = 0,
     device: options.Device = "auto",
     backend: options.Backend = "auto",
+    as_json: Annotated[
+        bool, typer.Option("--json", help="Print a summary as JSON, and links only with --links.")
+    ] = False,
 ) -> None:
     """Align tokenised sentence pairs, and print a line of source-target links for each."""
-    shaping = _given(
+    shaping = options.fit_options(
         model=model,
         null=False if no_null else None,
         agreement=False if apart else None,
@@ -82,7 +89,7 @@ def align(
         regularizer=regularizer,
         strength=strength,
     )
-    fitting = _given(
+    fitting = options.fit_options(
         method=None if method == "em" else method,
         max_iter=max_iter,
         tol=tol,
@@ -100,8 +107,9 @@ def align(
         raise InputError("--load alone does not train: add --train, or drop the fitting options")
     if strength is not None and regularizer is None:
         raise InputError("--strength needs a --regularizer")
-    if [links_path, scores, output].count(_STANDARD_OUTPUT) > 1:
-        raise InputError("only one output can go to standard output: name a file with --links")
+    links_path = links_path or (None if as_json else _STANDARD_OUTPUT)
+    if [links_path, scores, output].count(_STANDARD_OUTPUT) + as_json > 1:
+        raise InputError("only one output can go to standard output: name files for the others")
     choices.check_combining(direction or "both", heuristic, threshold)
     check_outputs([links_path, scores, output], [corpus, target, load])
 
@@ -114,32 +122,29 @@ def align(
         fitting |= shaping | {"direction": direction or "both"}
         aligner = fit(bitext, device=where, backend=backend, seed=seed, **fitting)
     else:
-        aligner = Aligner.load(load).to(where)
-        aligner.backend = backend
+        aligner = Aligner.load(load, where, backend)
         if train:
             aligner.fit(bitext, seed=seed, **fitting)
     if not leads():
         return
-    if aligner.report and (train or load is None):
-        report = aligner.report
-        print(
-            f"{aligner.model}: {len(bitext):,} pairs, {report.iterations} iterations of "
-            f"{report.method}, log-likelihood {report.log_likelihood:.1f}",
-            file=sys.stderr,
-        )
+    found = aligner.align(bitext, direction, heuristic=heuristic, threshold=threshold)
     if output is not None:
         aligner.save(output)
     if scores is not None:
         table = aligner.pair_scores(bitext, direction).unsqueeze(-1).flatten(1).tolist()
         with atomic_text(scores) as file:
             file.writelines("\t".join(f"{score:.4f}" for score in row) + "\n" for row in table)
-    write_links(
-        aligner.align(bitext, direction, heuristic=heuristic, threshold=threshold), links_path
-    )
+    if links_path is not None:
+        write_links(found, links_path)
 
-
-def _given(**values: Any) -> dict[str, Any]:
-    return {name: value for name, value in values.items() if value is not None}
+    summary = {"model": aligner.model, "pairs": len(bitext), "links": len(found.source)}
+    if (report := aligner.report) and (train or load is None):
+        summary |= {"method": report.method, "iterations": report.iterations, "stop": report.stop}
+        summary |= {"log_likelihood": report.log_likelihood}
+        if not as_json:
+            print(_SUMMARY.format(**summary), file=sys.stderr)
+    if as_json:
+        print_json(summary)
 
 
 @app.command(epilog="Example: latentfit lexicon de-en.model --top 3")

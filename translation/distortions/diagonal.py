@@ -11,8 +11,6 @@ from translation import ops
 from translation.corpus import Batch
 from translation.distortions.base import MAX_TENSION, Distortion
 
-_START_TENSION = 2.0  # weak, so that languages of other word orders can pull away from it
-
 
 class Uniform(Distortion):
     """Every position is equally likely, and so is NULL."""
@@ -36,7 +34,8 @@ class Uniform(Distortion):
 class DiagonalPull(Distortion):
     """D(i | j) ∝ exp(-tension · distance from the diagonal), with the tension learned.
 
-    Earlier data acts as a Gaussian prior on the tension, with the curvature that it had.
+    It starts at 0, which suits every word order. Earlier data acts as a Gaussian prior on the
+    tension, with the curvature that it had.
     """
 
     model = "diagonal"
@@ -45,7 +44,7 @@ class DiagonalPull(Distortion):
 
     def __init__(self, null: bool) -> None:
         super().__init__(null)
-        self.tension = nn.Parameter(torch.full_like(self.tension, _START_TENSION))
+        self.tension = nn.Parameter(torch.zeros_like(self.tension))
         self.register_buffer("curvature", self.tension.new_zeros(2))
         self.register_buffer("earlier", self.tension.new_zeros((2, 2)), persistent=False)
 

@@ -1,6 +1,6 @@
 """A hidden Markov model over the widths of jumps between aligned positions."""
 
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import torch
@@ -11,8 +11,8 @@ from translation import ops
 from translation.corpus import Batch
 from translation.distortions.base import Distortion
 
-REACH = 8  # jumps this far or farther share one weight
-FREQUENT_WORDS = 100  # each has jumps of its own; all other words share theirs
+REACH = 10  # jumps this far or farther share one weight
+FREQUENT_WORDS = 300  # each has jumps of its own; all other words share theirs
 SHARED_PRIOR = 50.0
 CLASS_PRIOR = 5.0
 
@@ -30,22 +30,29 @@ class JumpWidths(Distortion):
     seen: Tensor
     earlier: Tensor
 
-    def __init__(self, null: bool) -> None:
+    def __init__(self, null: bool, frequent_words: int = FREQUENT_WORDS) -> None:
         super().__init__(null)
+        if not 0 <= frequent_words <= FREQUENT_WORDS:
+            raise ValueError(f"{frequent_words} words cannot have jumps of their own")
+        self.frequent_words = frequent_words
         widths = torch.arange(-REACH, REACH + 1, device="cpu")
         shared = (0.6 ** (widths - 1).abs()).where(widths.abs() < REACH, 0.1)
-        shape = (2, FREQUENT_WORDS + 2, len(widths))
+        shape = (2, frequent_words + 2, len(widths))
         self.log_shared = nn.Parameter(shared.log().repeat(2, 1, 1))
         self.log_factors = nn.Parameter(shared.new_zeros(shape))
         self.register_buffer("seen", shared.new_zeros((2, *shape)))
         self.register_buffer("earlier", shared.new_zeros((2, *shape)), persistent=False)
+
+    def config(self) -> dict[str, Any]:
+        return super().config() | {"frequent_words": self.frequent_words}
 
     def weights(self) -> Tensor:
         """Shaped [direction, class, width], for the widths from -REACH to REACH."""
         return (self.log_shared + self.log_factors).clamp(-_LOG_RANGE, _LOG_RANGE).exp()
 
     def prior(self, batch: Batch) -> ops.Jumps:
-        classes = batch.words.clamp(max=FREQUENT_WORDS).where(batch.words >= 0, FREQUENT_WORDS)
+        other = self.frequent_words
+        classes = batch.words.clamp(max=other).masked_fill_(batch.words < 0, other)
         return ops.Jumps(self.weights(), self._null_shares(batch.layout), classes)
 
     def log_prior(self) -> Tensor:

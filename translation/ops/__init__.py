@@ -11,10 +11,14 @@ from translation.ops.dispatch import (
     expected_counts,
     locate,
     log_likelihood,
+    probabilities,
+    totals,
 )
 from translation.ops.layout import Layout
+from translation.ops.memory import blocks, large_zeros
 from translation.ops.pairs import PairIndex
 from translation.ops.scores import FLOOR, Counts, Decisions, Diagonal, Grid, Jumps, Prior, Scores
+from translation.ops.smoothing import Sharing, Terms, Totals, smooth
 from translation.ops.tensor.posteriors import diagonal_prior, pair_posteriors
 
 __all__ = [
@@ -28,12 +32,20 @@ __all__ = [
     "PairIndex",
     "Prior",
     "Scores",
+    "Sharing",
+    "Terms",
+    "Totals",
+    "blocks",
     "count_pairs",
     "decide",
     "diagonal_prior",
     "distinct_pairs",
     "expected_counts",
+    "large_zeros",
     "locate",
     "log_likelihood",
     "pair_posteriors",
+    "probabilities",
+    "smooth",
+    "totals",
 ]

@@ -1,5 +1,6 @@
 """The public ops: each picks a back end. The Numba and Triton modules load on first use."""
 
+from importlib import import_module
 from typing import Any
 
 import torch
@@ -9,10 +10,33 @@ from torch.autograd.function import once_differentiable
 from latentfit.devices import resolve_backend
 from latentfit.settings import Backend
 from translation.ops.layout import Layout
+from translation.ops.memory import large_zeros
 from translation.ops.pairs import PairIndex
-from translation.ops.scores import Counts, Decisions, Scores
+from translation.ops.scores import FLOOR, Counts, Decisions, Scores
+from translation.ops.smoothing import Sharing, Terms, Totals
 from translation.ops.tensor import estep as tensor_estep
-from translation.ops.tensor import index as tensor_index
+
+_PACKAGES = {"torch": "tensor", "numba": "cpu", "triton": "cuda"}
+
+
+def _summing_backend(backend: Backend, device: torch.device) -> Backend:
+    """Atomic additions come in no fixed order, whereas PyTorch's scatter-add can."""
+    backend = resolve_backend(backend, device)
+    return (
+        "torch" if backend == "triton" and torch.are_deterministic_algorithms_enabled() else backend
+    )
+
+
+def _table_ops(roots: Tensor, backend: Backend) -> Any:
+    taped = torch.is_grad_enabled() and roots.requires_grad
+    backend = "torch" if taped else _summing_backend(backend, roots.device)
+    return import_module(f"translation.ops.{_PACKAGES[backend]}.table")
+
+
+def _index_ops(backend: Backend, device: torch.device) -> Any:
+    """On a GPU the index is built by sorting, which needs no kernel of ours."""
+    on_cpu = resolve_backend(backend, device) == "numba"
+    return import_module(f"translation.ops.{'cpu' if on_cpu else 'tensor'}.index")
 
 
 def count_pairs(
@@ -22,31 +46,57 @@ def count_pairs(
 
     `words` [N] is int32, and `shape` is the sizes of the two vocabularies.
     """
-    if resolve_backend(backend, layout.device) == "numba":
-        from translation.ops.cpu import index
-
-        return index.count_pairs(layout, words, shape)
-    return tensor_index.count_pairs(layout, words, shape)
+    return _index_ops(backend, layout.device).count_pairs(layout, words, shape)
 
 
 def distinct_pairs(
-    sources: Tensor, targets: Tensor, shape: tuple[int, int], backend: Backend = "auto"
+    sources: Tensor,
+    lengths: Tensor,
+    targets: Tensor,
+    shape: tuple[int, int],
+    backend: Backend = "auto",
 ) -> tuple[PairIndex, Tensor]:
-    """The index of a list of word pairs, and the entry that each of them has in it."""
-    if resolve_backend(backend, sources.device) == "numba":
-        from translation.ops.cpu import index
+    """The index of some rows of word pairs, and the entry that each of `targets` has in it.
 
-        return index.distinct_pairs(sources, targets, shape)
-    return tensor_index.distinct_pairs(sources, targets, shape)
+    Row r pairs `sources[r]` with the next `lengths[r]` of `targets`. Words are int32.
+    """
+    return _index_ops(backend, sources.device).distinct_pairs(sources, lengths, targets, shape)
 
 
 def locate(layout: Layout, words: Tensor, pairs: PairIndex, backend: Backend = "auto") -> Tensor:
     """Each cell's entry in `pairs`, as int32. A word of -1 is in no pair."""
-    if resolve_backend(backend, layout.device) == "numba":
-        from translation.ops.cpu import index
+    return _index_ops(backend, layout.device).locate(layout, words, pairs)
 
-        return index.locate(layout, words, pairs)
-    return tensor_index.locate(layout, words, pairs)
+
+def totals(
+    pairs: PairIndex, roots: Tensor, sharing: Sharing | None = None, backend: Backend = "auto"
+) -> Totals:
+    """The sums of the counts `roots`² over each word and each group; differentiable."""
+    words = (roots.new_zeros(size, dtype=torch.float64) for size in pairs.shape)
+    found = Totals(
+        *words, large_zeros((sharing.n_groups if sharing else 0,), roots.dtype, roots.device)
+    )
+    _table_ops(roots, backend).add_totals(pairs, roots, sharing, found)
+    return found
+
+
+def probabilities(
+    pairs: PairIndex,
+    roots: Tensor,
+    terms: list[Terms],
+    sharing: Sharing | None = None,
+    pooled: Tensor | None = None,
+    backend: Backend = "auto",
+) -> Tensor:
+    """`smooth` of each pair in both directions, and then `FLOOR`: [P + 1, 2]; differentiable.
+
+    `pooled` is each group's count. Without `sharing`, all terms but `own_weight` must be 0.
+    """
+    table = large_zeros((pairs.size + 1, 2), roots.dtype, roots.device)
+    table[-1] = FLOOR
+    pooled = roots[0, :0] if pooled is None else pooled
+    _table_ops(roots, backend).fill_table(pairs, roots, terms, sharing, pooled, table)
+    return table
 
 
 @torch.no_grad()
@@ -70,11 +120,11 @@ def expected_counts(
         from translation.ops.cpu import estep
 
         return estep.expected_counts(layout, scores, table_counts, weights)
-    # Atomic additions come in no fixed order, whereas PyTorch's scatter-add can.
-    if backend == "triton" and not torch.are_deterministic_algorithms_enabled():
+    if _summing_backend(backend, layout.device) == "triton":
         from translation.ops.cuda import estep as cuda_estep
 
-        return cuda_estep.expected_counts(layout, scores, table_counts, weights)
+        with torch.cuda.device_of(table_counts):
+            return cuda_estep.expected_counts(layout, scores, table_counts, weights)
     counts = Counts.zeros(len(layout), scores)
     for bucket in layout.buckets:
         tensor_estep.add_counts(bucket, scores, weights, table_counts, counts, backend)
@@ -83,13 +133,18 @@ def expected_counts(
 
 @torch.no_grad()
 def decide(
-    layout: Layout, scores: Scores, threshold: float = 0.5, backend: Backend = "auto"
+    layout: Layout,
+    scores: Scores,
+    best: bool = False,
+    threshold: float = 0.0,
+    backend: Backend = "auto",
 ) -> Decisions:
-    """Each direction's likeliest links, and the cells that both together support."""
+    """The log-likelihoods; with `best` each direction's likeliest links, and with a `threshold`
+    the cells that both directions together support."""
     decisions = Decisions(
         scores.null.new_zeros((len(layout), 2), dtype=torch.float64),
-        scores.entries.new_full((layout.n_tokens,), -1),
-        scores.entries.new_zeros(layout.n_cells, dtype=torch.bool),
+        scores.entries.new_full((layout.n_tokens if best else 0,), -1),
+        large_zeros((layout.n_cells if threshold else 0,), torch.bool, layout.device),
     )
     backend = resolve_backend(backend, layout.device)
     if backend == "numba":
@@ -123,4 +178,5 @@ class _LogLikelihood(torch.autograd.Function):
         weights = weights.to(scores.table.dtype).contiguous()
         counts = expected_counts(ctx.layout, scores, table_counts, weights, ctx.backend)
         of_prior = scores.prior.gradient(counts.prior)
-        return table_counts / scores.table, counts.null / scores.null, of_prior, None, None, None
+        of_null = counts.null.to(scores.null.dtype) / scores.null
+        return table_counts / scores.table, of_null, of_prior, None, None, None

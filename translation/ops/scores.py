@@ -76,23 +76,27 @@ class Scores(NamedTuple):
 
     table: Tensor  # [entries, 2]: T(target | source) and T(source | target)
     entries: Tensor  # [cells], int32: each cell's row of `table`
-    null: Tensor  # [N]: T(token | NULL)
+    null: Tensor  # [words]: T(word | NULL)
+    null_entries: Tensor  # [N], int32: each token's entry in `null`
     prior: Prior
     directions: tuple[int, ...]
 
 
 class Counts(NamedTuple):
     log_likelihood: Tensor  # [B, 2], float64; 0 for a pair with an empty side
-    null: Tensor  # [N]: how far each token came from NULL
+    null: Tensor  # [words], float64: how often each word came from NULL
     prior: Tensor
 
     @classmethod
     def zeros(cls, pairs: int, scores: Scores) -> "Counts":
         log_likelihood = scores.null.new_zeros((pairs, 2), dtype=torch.float64)
-        return cls(log_likelihood, torch.zeros_like(scores.null), scores.prior.new_statistics())
+        null = torch.zeros_like(scores.null, dtype=torch.float64)
+        return cls(log_likelihood, null, scores.prior.new_statistics())
 
 
 class Decisions(NamedTuple):
+    """`best` and `linked` are empty unless they were asked for."""
+
     log_likelihood: Tensor  # [B, 2], float64
     best: Tensor  # [N], int32: the likeliest position to have generated each token; -1 is NULL
     linked: Tensor  # [cells]: whether the mean of the two posteriors is above the threshold

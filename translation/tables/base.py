@@ -7,20 +7,19 @@ import torch
 from torch import Tensor, nn
 
 from latentfit.model import Statistics
+from latentfit.settings import Backend
 from translation import ops
-from translation.corpus import Batch, NumberedBitext
+from translation.corpus import NumberedBitext
 from translation.tables.coverage import Coverage
 
 _TINY = 1e-30  # added to counts, so that no word has a total of 0
-
-_NULL_COUNTS = ("source_null_counts", "target_null_counts")
 
 
 class Probabilities(NamedTuple):
     """The last entry of each is `ops.FLOOR`, for an unlisted pair or an unknown word."""
 
     pairs: Tensor  # [P + 1, 2]: T(target | source) and T(source | target)
-    null: list[Tensor]  # for each side, [V + 1]: T(word | NULL)
+    null: Tensor  # [source words + target words + 1]: T(word | NULL)
 
 
 class Table(nn.Module):
@@ -34,12 +33,12 @@ class Table(nn.Module):
 
     columns: ClassVar[int]
 
-    def __init__(self, coverage: Coverage, dtype: torch.dtype) -> None:
+    def __init__(self, coverage: Coverage, dtype: torch.dtype, backend: Backend = "auto") -> None:
         super().__init__()
-        self.coverage = coverage
-        shapes = [(self.columns, coverage.pairs.size), *map(len, coverage.vocabularies)]
+        self.coverage, self.backend = coverage, backend
+        shapes = [(self.columns, coverage.pairs.size), *((size,) for size in coverage.pairs.shape)]
         device = coverage.pairs.starts.device
-        pairs, *null = (torch.zeros(shape, dtype=dtype, device=device) for shape in shapes)
+        pairs, *null = (ops.large_zeros(shape, dtype, device) for shape in shapes)
         self.roots = nn.Parameter(pairs)
         self.null_roots = nn.ParameterList(null)
         self.earlier: list[Tensor] = []
@@ -67,22 +66,18 @@ class Table(nn.Module):
     def pair_accumulator(self, totals: Statistics) -> Tensor:
         """Where an E-step adds its counts, shaped [P + 1, columns]."""
         shape = self.coverage.pairs.size + 1, self.columns
-        return totals.accumulator("pair_counts", self.roots.new_empty(()).expand(shape))
-
-    def add_null_counts(self, totals: Statistics, batch: Batch, counts: Tensor) -> None:
-        for side, name in enumerate(_NULL_COUNTS):
-            tokens = batch.layout.side(side)
-            # In float64, because one word's sum can run over millions of tokens.
-            total = totals.accumulator(name, self.null_roots[side], torch.float64)
-            total.index_add_(0, batch.words[tokens], counts[tokens].double())
+        if "pair_counts" not in totals:
+            totals["pair_counts"] = ops.large_zeros(shape, self.roots.dtype, self.roots.device)
+        return totals["pair_counts"]
 
     def update(self, totals: Statistics) -> None:
         """The M-step."""
         self._cache.clear()
-        found = [totals["pair_counts"][:-1].T, *(totals[name] for name in _NULL_COUNTS)]
+        null = totals["null_counts"][:-1].split(list(self.coverage.pairs.shape))
+        found = [totals["pair_counts"][:-1].T, *null]
         for number, parameter in enumerate(self._count_parameters()):
-            parameter.copy_(found[number])
-            parameter.add_(self.earlier[number] + _TINY if self.earlier else _TINY).sqrt_()
+            earlier = self.earlier[number] + _TINY if self.earlier else _TINY
+            torch.add(found[number], earlier, out=parameter).sqrt_()
 
     @torch.no_grad()
     def take_over(self, other: "Table", keep_counts: bool) -> None:
@@ -99,9 +94,11 @@ class Table(nn.Module):
     def _probabilities(self) -> Probabilities:
         raise NotImplementedError
 
-    def _null_probabilities(self, pseudo_count: float) -> list[Tensor]:
+    def _null_probabilities(self, pseudo_count: float) -> Tensor:
         counts = [roots.square() + pseudo_count for roots in self.null_roots]
-        return [nn.functional.pad(c / c.sum(), (0, 1)).clamp(min=ops.FLOOR) for c in counts]
+        return nn.functional.pad(torch.cat([c / c.sum() for c in counts]), (0, 1)).clamp(
+            min=ops.FLOOR
+        )
 
     def _count_parameters(self) -> list[Tensor]:
         return [self.roots, *self.null_roots]

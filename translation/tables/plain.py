@@ -4,6 +4,7 @@ import torch
 from torch import Tensor, nn
 
 from latentfit.model import Statistics
+from latentfit.settings import Backend
 from translation import ops
 from translation.corpus import NumberedBitext
 from translation.tables.base import Probabilities, Table
@@ -21,8 +22,8 @@ class PlainTable(Table):
 
     columns = 2
 
-    def __init__(self, coverage: Coverage, dtype: torch.dtype) -> None:
-        super().__init__(coverage, dtype)
+    def __init__(self, coverage: Coverage, dtype: torch.dtype, backend: Backend = "auto") -> None:
+        super().__init__(coverage, dtype, backend)
         pairs = coverage.pairs
         listed = [pairs.starts.diff(), pairs.targets.bincount(minlength=pairs.n_targets)]
         self.unlisted_roots = nn.ParameterList()
@@ -36,12 +37,13 @@ class PlainTable(Table):
                 self.null_roots[side].fill_(1.0)
 
     def _probabilities(self) -> Probabilities:
-        table = self.roots.new_zeros((self.coverage.pairs.size + 1, 2))
-        for direction, unlisted_roots in enumerate(self.unlisted_roots):
-            given, counts = self.coverage.pairs.words(direction), self.counts(direction)
-            totals = unlisted_roots.square().index_add(0, given, counts)
-            table[:-1, direction] = counts / totals.index_select(0, given)
-        return Probabilities(table.clamp_(min=ops.FLOOR), self._null_probabilities(0.0))
+        pairs, terms = self.coverage.pairs, []
+        totals = ops.totals(pairs, self.roots, backend=self.backend)
+        for listed, unlisted_roots in zip(totals[:2], self.unlisted_roots, strict=True):
+            total = listed.to(self.roots.dtype) + unlisted_roots.square()
+            terms.append(ops.Terms(1 / total.where(total > 0, 1), *[torch.zeros_like(total)] * 3))
+        table = ops.probabilities(pairs, self.roots, terms, backend=self.backend)
+        return Probabilities(table, self._null_probabilities(0.0))
 
     def unlisted(self, text: NumberedBitext, sources: Tensor, targets: Tensor) -> Tensor:
         """An unknown word generates words by their frequency. All else is at the floor."""
@@ -59,7 +61,11 @@ class PlainTable(Table):
         if not self.earlier:
             return 0.0
         pairs, null = self.probabilities()
-        terms = zip(self.earlier, [pairs[:-1].T, *(side[:-1] for side in null)], strict=True)
+        terms = zip(
+            self.earlier,
+            [pairs[:-1].T, *null[:-1].split(list(self.coverage.pairs.shape))],
+            strict=True,
+        )
         return sum((counts * values.log()).sum(dtype=torch.float64) for counts, values in terms)
 
     def update(self, totals: Statistics) -> None:

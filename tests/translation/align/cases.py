@@ -31,7 +31,28 @@ def random_scores(shapes, prior, directions=(0, 1), dtype=torch.float64, device=
     else:
         made = ops.Jumps(uniform(2, 3, 2 * reach + 1), null_shares, integers(2, layout.n_tokens))
     entries = integers(11, layout.n_cells)
-    return layout, ops.Scores(uniform(11, 2), entries, uniform(layout.n_tokens), made, directions)
+    null_entries = integers(7, layout.n_tokens)
+    return layout, ops.Scores(uniform(11, 2), entries, uniform(7), null_entries, made, directions)
+
+
+def random_table(columns, dtype=torch.float64, device="cpu"):
+    """The totals and the probabilities of random counts, as a function of the back end."""
+    random = np.random.default_rng(0)
+    keys = np.sort(random.choice(40 * 50, 1100, replace=False))
+    pairs = ops.PairIndex.from_keys(torch.tensor(keys, device=device), (41, 50))
+
+    def uniform(*shape):
+        return torch.tensor(random.uniform(0, 1, shape), dtype=dtype, device=device)
+
+    roots, sharing, pooled = uniform(columns, 1100), None, None
+    terms = [ops.Terms(uniform(n), *uniform(3, n) * (columns == 1)) for n in pairs.shape]
+    roots[:, 0] = 0
+    if columns == 1:
+        sharing, pooled = ops.Sharing(uniform(1100), pairs.targets // 3, 17), uniform(17)
+    return lambda backend: (
+        ops.probabilities(pairs, roots, terms, sharing, pooled, backend),
+        *ops.totals(pairs, roots, sharing, backend),
+    )
 
 
 def all_counts(layout, scores, columns, backend):

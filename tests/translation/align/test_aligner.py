@@ -28,6 +28,17 @@ def test_every_distribution_of_two_pairs_sums_to_one(device, model, null):
 
 
 @every_model
+@torch.no_grad()
+def test_the_probabilities_of_all_one_word_sentences_sum_to_one(device, model):
+    bitext = Bitext(["haus hauses", "ein Haus", "Paris ein"], ["house", "a houses", "a Paris"])
+    aligner = translation.fit(bitext, model, dtype=torch.float64, device=device)
+    words = aligner.target_vocabulary.words
+    for source in ("haus", "ein Paris", "Haus hauses ein"):
+        every = Bitext([source] * len(words), words)
+        assert aligner.log_prob(every, "forward").exp().sum().item() == pytest.approx(1, 1e-8)
+
+
+@every_model
 @pytest.mark.filterwarnings("ignore:.*empty side")
 def test_empty_sides_harm_no_other_pair(device, model):
     bitext, truth = toy_corpus()

@@ -101,5 +101,34 @@ def test_stems_in_many_scripts(first, second, same):
     assert (stem(first, 4) == stem(second, 4)) == same
 
 
-def test_spelling_ignores_accents_and_the_script_of_digits():
-    assert [spelling(word) for word in ("prés", "١٩٩٩", "２０")] == ["pres", "1999", "20"]
+@pytest.mark.parametrize(
+    ("first", "second", "same"),
+    [
+        ("président", "President", True),
+        ("Коммиссия", "commission", True),
+        ("Αθήνα", "Athina", True),
+        ("١٩٩٩٠", "19990", True),
+        ("２０", "20", True),
+        ("有", "you", False),
+        ("19990", "19991", False),
+    ],
+)
+def test_spellings_match_across_scripts(first, second, same):
+    assert (spelling(stem(first, 4), 4) == spelling(stem(second, 4), 4)) == same
+
+
+@pytest.mark.filterwarnings("ignore:.*empty side")
+@given(
+    st.lists(
+        st.lists(st.sampled_from(["a", "é", " ", "|", "|||", "\t"]), max_size=5).map("".join),
+        max_size=4,
+    )
+)
+def test_lines_split_as_str_partition_does(tmp_path_factory, lines):
+    lines, folder = ["x ||| y"] * 5 + lines, tmp_path_factory.getbasetemp()
+    if all(line.count("|||") == 1 or not line.strip() for line in lines):
+        expected = [tuple(map(split_tokens, line.partition("|||")[::2])) for line in lines]
+        assert read(folder, "\n".join(lines) + "\n") == expected
+    else:
+        with pytest.raises(InputError, match="expected one"):
+            read(folder, "\n".join(lines))

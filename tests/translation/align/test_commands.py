@@ -37,6 +37,12 @@ def test_train_save_load_and_score(cli, corpus):
     assert summary["aer"] < 1 and summary["pairs"] == 300
 
 
+def test_the_summary_as_json(cli, corpus):
+    summary = json.loads(cli("align", corpus, "--json", "--links", "links").out)
+    assert summary["links"] == len(Path("links").read_text().split())
+    assert summary["log_likelihood"] == translation.fit(read_bitext(corpus)).report.log_likelihood
+
+
 def test_the_two_directions_combine_as_the_default_does(cli, corpus):
     ibm2 = "align", corpus, "--model", "ibm2", "--max-iter", 1
     for direction in ("forward", "reverse"):
@@ -116,16 +122,16 @@ def test_a_killed_fit_resumes_to_the_same_model(corpus, monkeypatch):
     bitext, m_step, steps = read_bitext(corpus), Aligner.m_step, []
     expected = translation.fit(bitext)
 
-    def die_at_the_seventh(aligner, totals):
+    def die_at_the_fifth(aligner, totals):
         steps.append(aligner.model)
-        if len(steps) == 7:
+        if len(steps) == 5:
             raise MemoryError
         m_step(aligner, totals)
 
-    monkeypatch.setattr(Aligner, "m_step", die_at_the_seventh)
+    monkeypatch.setattr(Aligner, "m_step", die_at_the_fifth)
     monkeypatch.setattr(checkpoints, "SECONDS_BETWEEN_SAVES", 0)
     with pytest.raises(MemoryError):
         translation.fit(bitext, checkpoint="folder")
     resumed = translation.fit(bitext, checkpoint="folder")
-    assert len(steps) == 10  # of the nine updates, only the seventh ran twice
+    assert len(steps) == 7  # of the six updates, only the fifth ran twice
     torch.testing.assert_close(resumed.state_dict(), expected.state_dict(), rtol=0, atol=0)

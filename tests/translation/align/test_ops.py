@@ -15,6 +15,7 @@ from tests.translation.align.cases import (
     all_counts,
     assert_same,
     random_scores,
+    random_table,
 )
 from translation import ops
 from translation.ops.cpu import threads
@@ -58,7 +59,7 @@ def test_inference_equals_enumeration(prior, direction, shape):
     layout, scores = random_scores([shape], prior, (direction,))
     table = scores.table[scores.entries, direction].view(shape).numpy()
     table = table.T if direction else table
-    null = scores.null[layout.side(1 - direction)].numpy()
+    null = scores.null[scores.null_entries[layout.side(1 - direction)]].numpy()
     marginals, total = np.zeros_like(table), 0.0
     for path in itertools.product([None, *range(len(table))], repeat=len(null)):
         joint = path_probability(scores.prior, layout, direction, path)
@@ -72,7 +73,7 @@ def test_inference_equals_enumeration(prior, direction, shape):
     np.testing.assert_allclose(posteriors.T if direction else posteriors, marginals / total)
     best = np.vstack([total - marginals.sum(0), marginals]).argmax(0) - 1
     for backend in ("torch", "numba"):
-        decisions = ops.decide(layout, scores, backend=backend)
+        decisions = ops.decide(layout, scores, best=True, backend=backend)
         assert decisions.log_likelihood[0, direction] == pytest.approx(math.log(total))
         assert decisions.best[layout.side(1 - direction)].tolist() == best.tolist()
 
@@ -85,7 +86,8 @@ def test_agreement_counts_the_product_of_the_posteriors():
     table, _, null, _ = all_counts(layout, scores, 1, "torch")
     product = forward * reverse
     torch.testing.assert_close(table[:, 0], scores.entries.bincount(product.flatten(), 11))
-    torch.testing.assert_close(null, 1 - torch.cat([product.sum(1), product.sum(0)]))
+    left = 1 - torch.cat([product.sum(1), product.sum(0)])
+    torch.testing.assert_close(null, scores.null_entries.bincount(left, 7))
 
 
 @pytest.mark.parametrize("prior", PRIORS)
@@ -99,7 +101,14 @@ def test_the_fused_kernels_equal_the_tensor_ops(
     layout, scores = random_scores(RAGGED, prior, directions, dtype, device)
     assert_same(*(all_counts(layout, scores, columns, backend) for backend in ("auto", "torch")))
     if dtype == torch.float64 and prior != "diagonal":  # the diagonal has exact ties
-        assert_same(*(ops.decide(layout, scores, 0.2, backend) for backend in ("auto", "torch")))
+        wanted = True, 0.2 * (len(directions) == 2)
+        assert_same(*(ops.decide(layout, scores, *wanted, name) for name in ("auto", "torch")))
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
+@pytest.mark.parametrize("columns", [1, 2])
+def test_the_fused_table_equals_the_tensor_ops(device, dtype, columns):
+    assert_same(*map(random_table(columns, dtype, device), ("auto", "torch")))
 
 
 @pytest.mark.parametrize("prior", PRIORS)
@@ -140,7 +149,8 @@ def test_the_index_lists_and_finds_each_pair(device, backend, corpus, other):
     expected = [listed.index(cell) if cell in listed else len(listed) for cell in cells]
     assert ops.locate(*laid_out(other, device), pairs, backend).tolist() == expected
 
-    merged, entries = ops.distinct_pairs(pairs.sources % 2, pairs.targets // 3, (2, 3), backend)
+    rows = torch.arange(7, dtype=torch.int32, device=device) % 2, pairs.starts.diff()
+    merged, entries = ops.distinct_pairs(*rows, pairs.targets // 3, (2, 3), backend)
     assert merged.size == len({(s % 2, t // 3) for s, t in listed})
     assert torch.equal(merged.sources[entries], pairs.sources % 2)
     assert torch.equal(merged.targets[entries], pairs.targets // 3)

@@ -29,8 +29,8 @@ def corpora(data):
         ("europarl", None, "hmm", {"both": 17.0}),
         ("hansards", None, "diagonal", {"both": 12.5}),
         ("hansards", None, "hmm", {"both": 6.0}),
-        ("europarl", 1500, "hmm", {"both": 27.0}),  # eflomal has 28 to 29
-        ("hansards", 1500, "hmm", {"both": 13.0}),  # and 15 to 16
+        ("europarl", 1500, "hmm", {"both": 23.0}),  # eflomal has 28 to 29
+        ("hansards", 1500, "hmm", {"both": 10.0}),  # and 15 to 16
     ],
 )
 def test_alignment_error_rate(corpora, device, corpus, pairs, model, limits):

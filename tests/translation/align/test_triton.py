@@ -25,4 +25,5 @@ def test_the_kernels_equal_the_tensor_ops_in_the_interpreter():
 
 
 def test_the_kernels_compile_for_a100_and_h100():
-    assert check("compile", "0") == ["count_chains", "count_model2", "gather_emissions"]
+    kernels = ["count_chains", "count_model2", "gather_emissions", "smooth_pairs", "sum_pairs"]
+    assert check("compile", "0") == kernels

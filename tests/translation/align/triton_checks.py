@@ -5,10 +5,9 @@ import sys
 
 import torch
 import triton
-from triton.backends.compiler import GPUTarget
-from triton.compiler import ASTSource
-from triton.runtime.jit import JITFunction, mangle_type
+from triton.runtime.jit import JITFunction
 
+from tests.torch_hmm.ops.ahead_of_time import SHARED_BYTES, AbsentGpu
 from tests.translation.align.cases import (
     MODES,
     PRIORS,
@@ -16,11 +15,10 @@ from tests.translation.align.cases import (
     all_counts,
     assert_same,
     random_scores,
+    random_table,
 )
-from translation.ops.cuda import estep
+from translation.ops import dispatch
 from translation.ops.tensor.jumps import Chain
-
-SHARED_BYTES = {80: 163 * 1024, 90: 227 * 1024}
 
 
 def interpret():
@@ -32,37 +30,34 @@ def interpret():
             shapes = [*shapes, (70, 65)]  # too large for a tile
         layout, scores = random_scores(shapes, prior, directions, dtype)
         assert_same(*(all_counts(layout, scores, columns, name) for name in ("triton", "torch")))
+    for columns in (1, 2):
+        assert_same(*map(random_table(columns), ("triton", "torch")))
     print("equal")
 
 
 def compile_ahead():
     """Compile what real launches ask for, in place of running it."""
-    compiled = set()
+    compiled, run, infer = set(), JITFunction.run, Chain.infer
 
-    def compile_instead(kernel, *, grid, warmup, num_warps, **arguments):
-        fixed = {k: v for k, v in arguments.items() if k.isupper() or v is None}
-        signature = {
-            name: "constexpr" if name in fixed else mangle_type(arguments[name])
-            for name in kernel.arg_names
-        }
+    def compile_only(kernel, *arguments, warmup, **options):
         for chip, shared_bytes in SHARED_BYTES.items():
-            source, target = ASTSource(kernel, signature, fixed), GPUTarget("cuda", chip, 32)
-            binary = triton.compile(source, target, {"num_warps": num_warps})
+            triton.runtime.driver.set_active(AbsentGpu(chip))
+            binary = run(kernel, *arguments, warmup=True, **options)
             assert binary.asm["cubin"] and binary.metadata.shared <= shared_bytes
-        compiled.add(kernel.__name__)
+            compiled.add(binary.name)
 
-    infer = Chain.infer
     Chain.infer = lambda chain, emissions, backend: infer(chain, emissions.zero_(), "torch")
-    JITFunction.run = compile_instead
+    JITFunction.run = compile_only
+    dispatch.resolve_backend = lambda backend, device: backend
     for prior, shape, dtype, (directions, columns) in [
-        ("grid", (128, 64), torch.float64, MODES[2]),
-        ("diagonal", (20, 9), torch.float32, MODES[3]),
+        ("grid", (64, 32), torch.float64, MODES[2]),
+        ("diagonal", (128, 64), torch.float32, MODES[3]),
         ("jumps", (9, 20), torch.float32, MODES[3]),
-        ("jumps", (64, 128), torch.float64, MODES[1]),
+        ("jumps", (33, 5), torch.float64, MODES[1]),
     ]:
-        layout, scores = random_scores([shape], prior, directions, dtype)
-        table = scores.table.new_zeros((len(scores.table), columns))
-        estep.expected_counts(layout, scores, table, scores.table.new_ones((1, 2)))
+        all_counts(*random_scores([shape], prior, directions, dtype), columns, "triton")
+    random_table(1, torch.float32)("triton")
+    random_table(2, torch.float64)("triton")
     print(*sorted(compiled))
 
 

@@ -1,4 +1,7 @@
-"""The E-step, fused: gather a pair's probabilities, find both posteriors, and scatter or decide."""
+"""The E-step, fused: gather a pair's probabilities, find both posteriors, and scatter or decide.
+
+One kernel does all of it, and is compiled once for each kind of prior.
+"""
 
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -10,15 +13,19 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from latentfit.cpu import kernel, run_threads, split_evenly
-from torch_hmm.ops.cpu.simd import filled, helper, lanes, padded, store, work_matrix
-from translation.ops.cpu.jumps import through_jumps
-from translation.ops.cpu.model2 import through_diagonal, through_grid
+from torch_hmm.ops.cpu.simd import filled, inlined, lanes, padded, store
+from translation.ops.cpu import jumps, model2
+from translation.ops.cpu.memory import as_array, prefetch, work_matrices
 from translation.ops.cpu.sentence import Sentence
 from translation.ops.cpu.threads import threads_for
 from translation.ops.layout import Layout
-from translation.ops.scores import Counts, Decisions, Diagonal, Grid, Jumps, Scores
+from translation.ops.scores import Counts, Decisions, Diagonal, Grid, Jumps, Prior, Scores
 
-_THROUGH = {Grid: through_grid, Diagonal: through_diagonal, Jumps: through_jumps}
+_THROUGH = {
+    Grid: model2.through_grid,
+    Diagonal: model2.through_diagonal,
+    Jumps: jumps.through_jumps,
+}
 _PRIVATE_BYTES = 1 << 30  # beyond two threads, the most for their own copies of the counts
 
 
@@ -31,16 +38,33 @@ class _Inputs(NamedTuple):
     table: NDArray
     entries: NDArray
     null: NDArray
+    null_entries: NDArray
     active: tuple[bool, bool]
+    by_source: int  # the direction whose matrices have a row for each source word
 
 
 class _Work(NamedTuple):
-    """One thread's memory. The first three have one part for each direction."""
+    """One thread's memory. The first two have a matrix whose rows are source words, and one
+    whose rows are target words."""
 
     emissions: tuple
     posteriors: tuple
     null: NDArray
+    positions: NDArray
     scratch: tuple
+
+
+class _Outputs(NamedTuple):
+    """The kernel fills those that are not empty. The threads share all but the last three."""
+
+    log_likelihoods: NDArray
+    best: NDArray
+    linked: NDArray
+    threshold: float
+    weights: NDArray
+    table: NDArray
+    null: NDArray
+    statistics: NDArray
 
 
 def _through(prior: tuple, sentence: Sentence, scratch: tuple, statistics: NDArray) -> float:
@@ -49,207 +73,194 @@ def _through(prior: tuple, sentence: Sentence, scratch: tuple, statistics: NDArr
 
 @overload(_through, jit_options={"_nrt": False, "error_model": "numpy"}, strict=False)
 def _through_its_prior(prior: Any, sentence: Any, scratch: Any, statistics: Any) -> Callable:
-    """Each kind of prior compiles kernels of its own, which hold no other's code."""
     return _THROUGH[prior.instance_class]
 
 
-@kernel
-def _new_work(size: int, like: NDArray) -> _Work:
-    new = [work_matrix(size + 3, size, like) for _ in range(10)]
-    return _Work(
-        (new[0], new[1]), (new[2], new[3]), new[4], (new[5], new[6], new[7], new[8], new[9])
-    )
-
-
-@helper
-def _infer(
-    inputs: _Inputs,
-    prior: tuple,
-    pair: int,
-    weights: tuple[float, float],
-    work: _Work,
-    statistics: NDArray,
-    log_likelihoods: NDArray,
-) -> None:
-    """Fill `work.posteriors` and `work.null` for one pair."""
-    table, (forward, reverse) = inputs.table, work.emissions
+@inlined
+def _gather(inputs: _Inputs, pair: int, work: _Work, counts: NDArray) -> None:
+    table, (by_source, by_target), first = inputs.table, work.emissions, inputs.by_source
     n, m = inputs.lengths[0, pair], inputs.lengths[1, pair]
     for j in range(m):
-        store(forward, j + 1, padded(n, table) - lanes(table), filled(table, 0))
+        store(by_target, j + 1, padded(n, table) - lanes(table), filled(table, 0))
     for i in range(n):
-        store(reverse, i + 1, padded(m, table) - lanes(table), filled(table, 0))
-        entries = inputs.entries[inputs.cell_offsets[pair] + i * m :]
+        store(by_source, i + 1, padded(m, table) - lanes(table), filled(table, 0))
+        cell = inputs.cell_offsets[pair] + i * m
         for j in range(m):
-            entry = np.uint32(entries[j])
-            forward[j + 1, i], reverse[i + 1, j] = table[entry, 0], table[entry, 1]
+            entry = np.uint32(inputs.entries[np.uint64(cell + j)])
+            by_source[i + 1, j] = table[entry, np.uint32(first)]
+            by_target[j + 1, i] = table[entry, np.uint32(1 - first)]
+            prefetch(counts, entry)
 
-    for given in range(2):
-        if inputs.active[given]:
-            null, n_generated = work.null[given], inputs.lengths[1 - given, pair]
-            for j in range(n_generated):
-                null[j] = inputs.null[inputs.token_offsets[1 - given, pair] + j]
+
+@inlined
+def _add_agreed(inputs: _Inputs, pair: int, work: _Work, table: NDArray) -> None:
+    """Also leave in `work.null` what is left of each token."""
+    n, m = inputs.lengths[0, pair], inputs.lengths[1, pair]
+    (by_source, by_target), left = work.posteriors, work.null
+    for j in range(0, m, lanes(left)):
+        store(left, 0, j, filled(left, 1))
+    for i in range(n):
+        cell, rest = inputs.cell_offsets[pair] + i * m, left.dtype.type(1)
+        for j in range(m):
+            agreed = by_source[i + 1, j] * by_target[j + 1, i]
+            table[np.uint32(inputs.entries[np.uint64(cell + j)]), 0] += agreed
+            rest -= agreed
+            left[0, j] -= agreed
+        left[1, i] = rest
+
+
+@inlined
+def _use_direction(
+    inputs: _Inputs, pair: int, direction: int, work: _Work, outputs: _Outputs
+) -> None:
+    """Add one direction's posteriors to the counts, or find each generated word's likeliest."""
+    m, by_source = inputs.lengths[1, pair], direction == inputs.by_source
+    posteriors = work.posteriors[0 if by_source else 1]
+    first = inputs.token_offsets[1 - direction, pair]
+    for generated in range(inputs.lengths[1 - direction, pair]):
+        choice, highest = -1, work.null[direction, generated]
+        for given in range(inputs.lengths[direction, pair]):
+            i, j = (generated, given) if direction else (given, generated)
+            posterior = posteriors[i + 1, j] if by_source else posteriors[j + 1, i]
+            if len(outputs.best):
+                choice, highest = given if posterior > highest else choice, max(posterior, highest)
+            else:
+                entry = np.uint32(inputs.entries[np.uint64(inputs.cell_offsets[pair] + i * m + j)])
+                outputs.table[entry, direction] += outputs.weights[pair, direction] * posterior
+        if len(outputs.best):
+            outputs.best[first + generated] = choice
+
+
+@kernel(allocates=False)
+def _run(
+    inputs: _Inputs, prior: tuple, pairs: tuple[int, int], work: _Work, outputs: _Outputs
+) -> None:
+    counting = len(outputs.table) > 0
+    agreeing = counting and outputs.table.shape[1] == 1
+    for pair in range(pairs[0], pairs[1]):
+        if inputs.cell_offsets[pair] == inputs.cell_offsets[pair + 1]:
+            continue
+        _gather(inputs, pair, work, outputs.table)
+        for cell in range(
+            inputs.cell_offsets[pair + 1], inputs.cell_offsets[min(pair + 2, pairs[1])]
+        ):
+            prefetch(inputs.table, inputs.entries[np.uint64(cell)])
+
+        for given in range(2):
+            if not inputs.active[given]:
+                continue
+            first, length = inputs.token_offsets[1 - given, pair], inputs.lengths[1 - given, pair]
+            for j in range(length):
+                work.null[given, j] = inputs.null[np.uint32(inputs.null_entries[first + j])]
+            matrix = 0 if given == inputs.by_source else 1
             sentence = Sentence(
                 pair,
                 given,
                 inputs.token_offsets[given, pair],
                 inputs.lengths[given, pair],
-                n_generated,
-                weights[given],
-                work.emissions[given],
-                work.posteriors[given],
-                null,
+                length,
+                outputs.weights[pair, given] if counting else work.null.dtype.type(0),
+                work.emissions[matrix],
+                work.posteriors[matrix],
+                work.null,
+                work.positions,
             )
-            log_likelihoods[pair, given] = _through(prior, sentence, work.scratch, statistics)
+            found = _through(prior, sentence, work.scratch, outputs.statistics)
+            outputs.log_likelihoods[pair, given] = found
+            if len(outputs.best) or (counting and not agreeing):
+                _use_direction(inputs, pair, given, work, outputs)
+
+        if agreeing:
+            _add_agreed(inputs, pair, work, outputs.table)
+        for given in range(2):
+            if counting and inputs.active[given]:
+                first, weight = inputs.token_offsets[1 - given, pair], outputs.weights[pair, given]
+                for j in range(inputs.lengths[1 - given, pair]):
+                    entry = np.uint32(inputs.null_entries[first + j])
+                    outputs.null[entry] += weight * max(work.null[given, j], 0)
+        if len(outputs.linked):
+            by_source, by_target = work.posteriors
+            m = inputs.lengths[1, pair]
+            for i in range(inputs.lengths[0, pair]):
+                cell = inputs.cell_offsets[pair] + i * m
+                for j in range(m):
+                    support = by_source[i + 1, j] + by_target[j + 1, i]
+                    outputs.linked[np.uint64(cell + j)] = support > 2 * outputs.threshold
 
 
-@helper
-def _add_agreed(inputs: _Inputs, pair: int, work: _Work, table: NDArray, null: NDArray) -> None:
-    n, m = inputs.lengths[0, pair], inputs.lengths[1, pair]
-    (forward, reverse), one = work.posteriors, null.dtype.type(1)
-    source_null = null[inputs.token_offsets[0, pair] :]
-    target_null = null[inputs.token_offsets[1, pair] :]
-    for j in range(m):
-        target_null[j] = one
-    for i in range(n):
-        entries, left = inputs.entries[inputs.cell_offsets[pair] + i * m :], one
-        for j in range(m):
-            agreed = forward[j + 1, i] * reverse[i + 1, j]
-            table[np.uint32(entries[j]), 0] += agreed
-            left -= agreed
-            target_null[j] -= agreed
-        source_null[i] = max(left, 0)
-    for j in range(m):
-        target_null[j] = max(target_null[j], 0)
+def _for_kernel(prior: Prior) -> tuple[tuple, NDArray]:
+    """The prior as the kernel reads it, and zeros for its statistics as the kernel writes them."""
+    first, *rest = map(as_array, prior)
+    statistics = np.zeros((2, 2))
+    if isinstance(prior, Grid):
+        first, statistics = first[None], np.zeros((1, len(first)), first.dtype)
+    elif isinstance(prior, Jumps):
+        first = jumps.widened(first)
+        statistics = np.zeros((2 * len(first), first.shape[1]))
+    return prior._make([first, *rest]), statistics
 
 
-@helper
-def _add_apart(
-    inputs: _Inputs, pair: int, weights: tuple, work: _Work, table: NDArray, null: NDArray
-) -> None:
-    n, m = inputs.lengths[0, pair], inputs.lengths[1, pair]
-    forward, reverse = work.posteriors
-    for i in range(n):
-        entries = inputs.entries[inputs.cell_offsets[pair] + i * m :]
-        for j in range(m):
-            if inputs.active[0]:
-                table[np.uint32(entries[j]), 0] += weights[0] * forward[j + 1, i]
-            if inputs.active[1]:
-                table[np.uint32(entries[j]), 1] += weights[1] * reverse[i + 1, j]
-    for given in range(2):
-        if inputs.active[given]:
-            first = inputs.token_offsets[1 - given, pair]
-            for j in range(inputs.lengths[1 - given, pair]):
-                null[first + j] = weights[given] * work.null[given, j]
+def _new_work(longest: int, dtype: np.dtype) -> _Work:
+    matrices = work_matrices(10, longest + 3, dtype)
+    null, positions = matrices[4:6]
+    positions[0] = np.arange(positions.shape[1])
+    return _Work(matrices[:2], matrices[2:4], null, positions, matrices[6:])
 
 
-@kernel
-def _count(
-    inputs: _Inputs,
-    prior: tuple,
-    first: int,
-    last: int,
-    work: _Work,
-    weights: NDArray,
-    table: NDArray,
-    null: NDArray,
-    statistics: NDArray,
-    log_likelihoods: NDArray,
-) -> None:
-    for pair in range(first, last):
-        if inputs.cell_offsets[pair + 1] > inputs.cell_offsets[pair]:
-            weight = weights[pair, 0], weights[pair, 1]
-            _infer(inputs, prior, pair, weight, work, statistics, log_likelihoods)
-            if table.shape[1] == 1:
-                _add_agreed(inputs, pair, work, table, null)
-            else:
-                _add_apart(inputs, pair, weight, work, table, null)
-
-
-@helper
-def _choose(inputs: _Inputs, pair: int, work: _Work, best: NDArray) -> None:
-    for given in range(2):
-        if inputs.active[given]:
-            posteriors, first = work.posteriors[given], inputs.token_offsets[1 - given, pair]
-            for j in range(inputs.lengths[1 - given, pair]):
-                choice, highest = -1, work.null[given, j]
-                for i in range(inputs.lengths[given, pair]):
-                    choice = i if posteriors[j + 1, i] > highest else choice
-                    highest = max(highest, posteriors[j + 1, i])
-                best[first + j] = choice
-
-
-@kernel
-def _decide(
-    inputs: _Inputs,
-    prior: tuple,
-    first: int,
-    last: int,
-    work: _Work,
-    threshold: float,
-    statistics: NDArray,
-    log_likelihoods: NDArray,
-    best: NDArray,
-    linked: NDArray,
-) -> None:
-    (forward, reverse), nothing = work.posteriors, inputs.table.dtype.type(0)
-    for pair in range(first, last):
-        if inputs.cell_offsets[pair + 1] > inputs.cell_offsets[pair]:
-            _infer(inputs, prior, pair, (nothing, nothing), work, statistics, log_likelihoods)
-            _choose(inputs, pair, work, best)
-            if inputs.active[0] and inputs.active[1]:
-                n, m, cell = (
-                    inputs.lengths[0, pair],
-                    inputs.lengths[1, pair],
-                    inputs.cell_offsets[pair],
-                )
-                for i in range(n):
-                    for j in range(m):
-                        support = forward[j + 1, i] + reverse[i + 1, j]
-                        linked[np.uint64(cell + i * m + j)] = support > 2 * threshold
-
-
-def _array(tensor: Tensor) -> NDArray:
-    return np.ascontiguousarray(tensor.detach().numpy())
-
-
-def _in_threads(layout: Layout, scores: Scores, threads: int, run: Callable[..., Any]) -> list[Any]:
-    """`run(inputs, prior, first, last, work)` for each thread's share of the pairs."""
-    active = 0 in scores.directions, 1 in scores.directions
-    arrays = map(_array, (scores.table, scores.entries, scores.null))
-    inputs = _Inputs(layout.lengths, layout.token_offsets, layout.cell_offsets, *arrays, active)
-    prior = type(scores.prior)(*map(_array, scores.prior))
+def _in_threads(layout: Layout, scores: Scores, threads: int, **wanted: Any) -> list[_Outputs]:
+    """Each thread's outputs. The first adds to the counts that are given, and the rest to zeros
+    of their own, so that the sums come in a fixed order."""
+    table, entries, null, null_entries = map(as_array, scores[:4])
+    inputs = _Inputs(
+        *(layout.lengths, layout.token_offsets, layout.cell_offsets),
+        *(table, entries, null, null_entries),
+        active=(0 in scores.directions, 1 in scores.directions),
+        by_source=0 if isinstance(scores.prior, Diagonal) else 1,
+    )
+    (prior, statistics), nothing = _for_kernel(scores.prior), np.zeros((0, 2), table.dtype)
+    unwanted = {"best": np.zeros(0, np.int32), "linked": np.zeros(0, bool), "threshold": 0.0}
+    unwanted |= {"weights": nothing, "table": nothing, "null": np.zeros(0)}
+    first = _Outputs(**unwanted | wanted, statistics=statistics)
     n, m = layout.lengths
-    costs = n * m * ((n + m) / 256 + 1 if isinstance(prior, Jumps) else 1) + 4 * (n + m)
+    costs = (n + 4) * (m + 4) * (n + m + 128 if isinstance(prior, Jumps) else 1)
+    shares = split_evenly(costs, threads)
 
-    def work(share: slice) -> Any:
-        memory = _new_work(int(layout.lengths[:, share].max(initial=1)), inputs.null)
-        return run(inputs, prior, share.start, share.stop, memory)
+    def run(thread: int) -> _Outputs:
+        share, outputs = shares[thread], first
+        if thread:
+            outputs = first._make([*first[:-3], *(np.zeros(a.shape, a.dtype) for a in first[-3:])])
+        work = _new_work(int(layout.lengths[:, share].max(initial=0)), table.dtype)
+        _run(inputs, prior, (share.start, share.stop), work, outputs)
+        return outputs
 
-    return run_threads(work, split_evenly(costs, threads))
+    return run_threads(run, range(threads))
 
 
 def expected_counts(
     layout: Layout, scores: Scores, table_counts: Tensor, weights: Tensor
 ) -> Counts:
-    """Each thread counts into a table of its own, so the sums come in a fixed order."""
-    counts, table = Counts.zeros(len(layout), scores), table_counts.numpy()
-
-    def count(*share: Any) -> tuple[NDArray, Tensor]:
-        own, statistics = np.zeros(table.shape, table.dtype), scores.prior.new_statistics()
-        outputs = counts.null.numpy(), statistics.numpy(), counts.log_likelihood.numpy()
-        _count(*share, _array(weights), own, *outputs)
-        return own, statistics
-
-    threads = min(threads_for(layout.n_cells), max(2, _PRIVATE_BYTES // table.nbytes))
-    for own, statistics in _in_threads(layout, scores, threads, count):
-        table_counts += torch.from_numpy(own)
-        counts.prior.add_(statistics)
-    return counts
+    counts = Counts.zeros(len(layout), scores)
+    found = _in_threads(
+        layout,
+        scores,
+        min(threads_for(layout.n_cells), max(2, _PRIVATE_BYTES // table_counts.nbytes)),
+        log_likelihoods=counts.log_likelihood.numpy(),
+        weights=as_array(weights),
+        table=table_counts.numpy(),
+        null=counts.null.numpy(),
+    )
+    for outputs in found[1:]:
+        for total, own in zip(found[0][-3:], outputs[-3:], strict=True):
+            torch.from_numpy(total).add_(torch.from_numpy(own))
+    statistics = found[0].statistics
+    if isinstance(scores.prior, Jumps):
+        statistics = jumps.narrowed(statistics, as_array(scores.prior.weights))
+    return counts._replace(prior=torch.from_numpy(statistics).view_as(counts.prior))
 
 
 def decide(layout: Layout, scores: Scores, threshold: float, decisions: Decisions) -> None:
-    def run(*share: Any) -> None:
-        unused = scores.prior.new_statistics().numpy()
-        _decide(*share, float(threshold), unused, *(found.numpy() for found in decisions))
-
-    _in_threads(layout, scores, threads_for(layout.n_cells), run)
+    log_likelihoods, best, linked = (found.numpy() for found in decisions)
+    wanted = {"best": best, "linked": linked, "threshold": float(threshold)}
+    _in_threads(
+        layout, scores, threads_for(layout.n_cells), log_likelihoods=log_likelihoods, **wanted
+    )

@@ -127,14 +127,11 @@ def count_pairs(layout: Layout, words: Tensor, shape: tuple[int, int]) -> tuple[
 
 
 def distinct_pairs(
-    sources: Tensor, targets: Tensor, shape: tuple[int, int]
+    sources: Tensor, lengths: Tensor, targets: Tensor, shape: tuple[int, int]
 ) -> tuple[PairIndex, Tensor]:
-    """Each run of one source word is read as a sentence pair, with that word alone on its side."""
-    ids = sources.numpy()
-    firsts = np.flatnonzero(np.concatenate([[True], ids[1:] != ids[:-1]])[: len(ids)])
-    lengths = np.stack([np.ones_like(firsts), np.diff(firsts, append=len(ids))])
-    layout = Layout(lengths, sources.device)
-    words = torch.from_numpy(np.concatenate([ids[firsts], targets.numpy()]))
+    """Each row is read as a sentence pair, with its source word alone on its side."""
+    layout = Layout(np.stack([np.ones(len(sources), np.int64), lengths.numpy()]), sources.device)
+    words = torch.from_numpy(np.concatenate([sources.numpy(), targets.numpy()]))
     pairs = count_pairs(layout, words, shape)[0]
     return pairs, locate(layout, words, pairs)
 

@@ -4,95 +4,95 @@ import math
 
 from numpy.typing import NDArray
 
+from torch_hmm.ops.cpu.elementary import exp, log
 from torch_hmm.ops.cpu.simd import (
+    add_to,
     filled,
+    first_lanes,
     if_below,
-    inlined,
     lanes,
     load,
     maximum,
-    padded,
+    minimum,
+    multiply_add,
+    read,
+    spread,
     store,
     total,
 )
 from translation.ops.cpu.sentence import Sentence
 
 
-@inlined
-def _multiply(log_part: float, product: float, factor: float) -> tuple[float, float]:
-    """Multiply exp(log_part) · product by a factor, taking a logarithm only before underflow."""
-    product *= factor
-    return (log_part + math.log(product), 1.0) if product < 1e-200 else (log_part, product)
-
-
 def through_grid(prior: tuple, sentence: Sentence, scratch: tuple, statistics: NDArray) -> float:
+    """The probabilities and the statistics are shaped [1, G]."""
     probabilities, starts = prior
-    emissions, posteriors, null = sentence.emissions, sentence.posteriors, sentence.null
-    n, real = sentence.n_given, null.dtype.type
+    emissions, posteriors = sentence.emissions, sentence.posteriors
+    n, null = sentence.n_given, sentence.null[sentence.direction]
     log_part, product = 0.0, 1.0
     for j in range(sentence.n_generated):
-        first = starts[sentence.pair, sentence.direction] + j * (1 + n)
-        row, counts = probabilities[first:], statistics[first:]
-        evidence = null[j] = null[j] * row[0]
-        for i in range(n):
-            emissions[j + 1, i] *= row[1 + i]
+        row = starts[sentence.pair, sentence.direction] + j * (1 + n)
+        joints = zeros = filled(null, 0)
         for i in range(0, n, lanes(null)):
-            evidence += total(load(emissions, j + 1, i))
-        scale = real(1) / evidence
+            joint = load(emissions, j + 1, i) * read(probabilities, 0, row + 1 + i, zeros)
+            store(posteriors, j + 1, i, joint)
+            joints = joints + joint
+        from_null = null[j] * probabilities[0, row]
+        evidence = total(joints) + from_null
+        scale = null.dtype.type(1) / evidence
+        null[j] = from_null * scale
+        statistics[0, row] += sentence.weight * null[j]
         for i in range(0, n, lanes(null)):
-            store(posteriors, j + 1, i, load(emissions, j + 1, i) * scale)
-        null[j] *= scale
-        counts[0] += sentence.weight * null[j]
-        for i in range(n):
-            counts[1 + i] += sentence.weight * posteriors[j + 1, i]
-        log_part, product = _multiply(log_part, product, evidence)
+            posterior = load(posteriors, j + 1, i) * scale
+            store(posteriors, j + 1, i, posterior)
+            add_to(statistics, 0, row + 1 + i, posterior * sentence.weight)
+        product *= evidence
+        if product < 1e-200:
+            log_part, product = log_part + math.log(product), 1.0
     return log_part + math.log(product)
 
 
 def through_diagonal(
     prior: tuple, sentence: Sentence, scratch: tuple, statistics: NDArray
 ) -> float:
-    """exp(-t·|x - y|) is a factor of x times a factor of y, so no cell needs an exp."""
-    tension = float(prior[0][sentence.direction])
-    null_share = float(prior[1][sentence.pair, sentence.direction])
+    """Each lane is one generated word, so no sum crosses lanes. And exp(-t·|x - y|) is a factor
+    of x times a factor of y, so no cell needs an exp."""
+    direction, n, m = sentence.direction, sentence.n_given, sentence.n_generated
+    tension, null_share = prior[0][direction], prior[1][sentence.pair, direction]
     emissions, posteriors, null = sentence.emissions, sentence.posteriors, sentence.null
-    n, m = sentence.n_given, sentence.n_generated
+    zeros, ones = filled(null, 0), filled(null, 1)
 
     given = scratch[0]  # its rows become x, exp(t·x) and exp(-t·x)
-    growth = math.exp(tension / n / 2)
-    step = growth * growth
-    for row in range(3):
-        store(given, row, padded(n, null) - lanes(null), filled(null, 0))
-    for i in range(n):
-        given[0, i], given[1, i], given[2, i] = (i + 0.5) / n, growth, 1 / growth
-        growth *= step
+    for i in range(0, n, lanes(null)):
+        x = minimum((load(sentence.positions, 0, i) + 0.5) / n, ones)
+        up = exp(x * tension)
+        store(given, 0, i, x)
+        store(given, 1, i, up)
+        store(given, 2, i, ones / up)
 
-    growth = math.exp(tension / m / 2)
-    step = growth * growth
-    log_part, product, slope, curvature = 0.0, 1.0, 0.0, 0.0
-    for j in range(m):
-        y, up, down = filled(null, (j + 0.5) / m), filled(null, growth), filled(null, 1 / growth)
-        growth *= step
-        pulls = moments = second_moments = joints = joint_moments = filled(null, 0)
-        for i in range(0, n, lanes(null)):
-            x = load(given, 0, i)
-            pull = if_below(x, y, load(given, 1, i) * down, load(given, 2, i) * up)
-            distance, joint = maximum(x - y, y - x), pull * load(emissions, j + 1, i)
-            store(posteriors, j + 1, i, joint)
-            pulls, joints = pulls + pull, joints + joint
-            moments = moments + pull * distance
-            second_moments = second_moments + pull * distance * distance
-            joint_moments = joint_moments + joint * distance
-        per_pull, joint_total = 1 / total(pulls), total(joints)
-        evidence = (1 - null_share) * per_pull * joint_total + null_share * null[j]
-        scale = (1 - null_share) * per_pull / evidence
-        for i in range(0, n, lanes(null)):
-            store(posteriors, j + 1, i, load(posteriors, j + 1, i) * scale)
-        null[j] *= null_share / evidence
-        mean = total(moments) * per_pull
-        slope += scale * (joint_total * mean - total(joint_moments))
-        curvature += scale * joint_total * (total(second_moments) * per_pull - mean * mean)
-        log_part, product = _multiply(log_part, product, evidence)
-    statistics[0, sentence.direction] += sentence.weight * slope
-    statistics[1, sentence.direction] += sentence.weight * curvature
-    return log_part + math.log(product)
+    log_likelihoods = slopes = curvatures = zeros
+    for j in range(0, m, lanes(null)):
+        y = minimum((load(sentence.positions, 0, j) + 0.5) / m, ones)
+        up = exp(y * tension)
+        down = ones / up
+        pulls = moments = second_moments = joints = joint_moments = zeros
+        for i in range(n):
+            x = spread(given, 0, i)
+            pull = if_below(x, y, spread(given, 1, i) * down, spread(given, 2, i) * up)
+            distance, joint = maximum(x - y, y - x), pull * load(emissions, i + 1, j)
+            store(posteriors, i + 1, j, joint)
+            pulls, joints, moments = pulls + pull, joints + joint, moments + pull * distance
+            second_moments = multiply_add(pull * distance, distance, second_moments)
+            joint_moments = multiply_add(joint, distance, joint_moments)
+        linked, from_null = (ones - null_share) / pulls, load(null, direction, j) * null_share
+        evidence = first_lanes(multiply_add(linked, joints, from_null), m - j, ones)
+        scale = linked / evidence
+        for i in range(n):
+            store(posteriors, i + 1, j, load(posteriors, i + 1, j) * scale)
+        store(null, direction, j, first_lanes(from_null / evidence, m - j, zeros))
+        mean = moments / pulls
+        slopes = slopes + scale * (joints * mean - joint_moments)
+        curvatures = curvatures + scale * joints * (second_moments / pulls - mean * mean)
+        log_likelihoods = log_likelihoods + log(evidence)
+    statistics[0, direction] += sentence.weight * total(slopes)
+    statistics[1, direction] += sentence.weight * total(curvatures)
+    return total(log_likelihoods)

@@ -6,12 +6,13 @@ from numpy.typing import NDArray
 
 
 class Sentence(NamedTuple):
-    """The matrices are work matrices of `torch_hmm.ops.cpu.simd`, whose row j + 1 belongs to
-    generated word j and whose columns are given words, with zeros up to a whole register.
+    """The matrices are `work_matrices`. Generated word j has row j + 1 and given word i column i,
+    or, for a `Diagonal`, given word i has row i + 1 and generated word j column j. The emissions
+    are 0 from the last word up to a whole register.
 
-    A kernel reads `emissions`, which it may overwrite, and fills `posteriors`. It turns `null`
-    from T(word j | NULL) into NULL's posterior, adds `weight` times the prior's statistics, and
-    returns the log-likelihood.
+    A kernel reads `emissions`, which it may overwrite, and fills `posteriors`. It turns row
+    `direction` of `null` from T(word j | NULL) into NULL's posterior, adds `weight` times the
+    prior's statistics, and returns the log-likelihood.
     """
 
     pair: int
@@ -23,3 +24,4 @@ class Sentence(NamedTuple):
     emissions: NDArray
     posteriors: NDArray
     null: NDArray
+    positions: NDArray  # [1, any length]: 0, 1, 2, ...

@@ -2,7 +2,7 @@
 
 from latentfit.cpu import thread_count
 
-_CELLS_PER_THREAD = 100_000
+_CELLS_PER_THREAD = 20_000
 
 
 def threads_for(cells: int) -> int:

@@ -17,7 +17,8 @@ MAX_TILE = 128 * 64
 
 def tile_for(shape: tuple[int, int]) -> dict[str, int]:
     rows, columns = (max(16, triton.next_power_of_2(side)) for side in shape)
-    return {"ROWS": rows, "COLUMNS": columns, "num_warps": min(max(rows * columns // 256, 1), 16)}
+    warps = min(max(rows * columns // 256, 1), 16)
+    return {"ROWS": rows, "COLUMNS": columns, "num_warps": warps, "enable_fp_fusion": True}
 
 
 def expected_counts(
@@ -35,9 +36,10 @@ def expected_counts(
     # The four sums of a diagonal are kept for each pair, or every program would queue for them.
     is_diagonal = isinstance(prior, Diagonal)
     statistics = weights.new_zeros((len(layout), 2, 2)) if is_diagonal else counts.prior
+    entries = {"entries": scores.entries, "null_entries": scores.null_entries}
     for bucket in layout.buckets:
         tile = tile_for(bucket.shape)
-        pairs = {"bucket": bucket.rows, "size": len(bucket.items), "entries": scores.entries} | tile
+        pairs = {"bucket": bucket.rows, "size": len(bucket.items), **tile, **entries}
         if tile["ROWS"] * tile["COLUMNS"] > MAX_TILE:
             add_counts(bucket, scores, weights, table_counts, counts, "triton")
         elif isinstance(prior, Jumps):
@@ -74,8 +76,7 @@ def _run_chains(
         posteriors = first_steps = None
         if direction in scores.directions:
             chain, width = Chain(bucket, prior, direction), bucket.shape[direction]
-            lengths = bucket.lengths[1 - direction]
-            first_steps = lengths.cumsum(0) - lengths
+            first_steps = chain.first_steps
             log_emissions = scores.table.new_empty((len(chain.steps), 2 * width))
             kernels.gather_emissions[len(bucket.items),](
                 **pairs,

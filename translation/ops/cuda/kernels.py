@@ -9,15 +9,16 @@ import triton.language as tl
 
 
 @triton.jit
-def _open_pair(bucket, size, entries, ROWS: tl.constexpr, COLUMNS: tl.constexpr):
+def _open_pair(bucket, size, entries, null_entries, ROWS: tl.constexpr, COLUMNS: tl.constexpr):
     """This program's pair, from the rows [6, size] of a bucket: its number, each side's
-    (positions, length, first token), which cells are real, and their entries."""
+    (positions, length, NULL entries), which cells are real, and their entries."""
     column = bucket + tl.program_id(0)
     n, m = tl.load(column + size).to(tl.int32), tl.load(column + 2 * size).to(tl.int32)
     i, j = tl.arange(0, ROWS)[:, None], tl.arange(0, COLUMNS)[None, :]
     real = (i < n) & (j < m)
     cells = tl.load(column + 5 * size) + i * m + j
-    source, target = (i, n, tl.load(column + 3 * size)), (j, m, tl.load(column + 4 * size))
+    source = i, n, tl.load(null_entries + tl.load(column + 3 * size) + i, i < n, 0)
+    target = j, m, tl.load(null_entries + tl.load(column + 4 * size) + j, j < m, 0)
     return tl.load(column), source, target, real, tl.load(entries + cells, real, 0).to(tl.int64)
 
 
@@ -38,10 +39,10 @@ def _model2(
     """One direction's weighted posteriors of the cells and of NULL. `parameters` and `per_pair`
     are the two fields of a Grid or a Diagonal, whose `statistics` here are [B, 2, 2]."""
     i, n, _ = given
-    j, m, first_token = generated
+    j, m, words = generated
     slot = 2 * pair + DIRECTION
     emissions = tl.load(table + 2 * entry + DIRECTION, real, 0.0)
-    null_emissions = tl.load(null + first_token + j, j < m, 0.0)
+    null_emissions = tl.load(null + words, j < m, 0.0)
     weight = tl.load(weights + slot)
     if GRID:
         rows = tl.load(per_pair + slot) + j * (1 + n)
@@ -70,34 +71,36 @@ def _model2(
 
 
 @triton.jit
-def _store_null(null_counts, side, values):
-    position, length, first_token = side
-    tl.store(null_counts + first_token + position, values, position < length)
+def _add_null(null_counts, side, values):
+    position, length, words = side
+    tl.atomic_add(null_counts + words, values.to(tl.float64), position < length, sem="relaxed")
 
 
 @triton.jit
 def _add_apart(found, generated, real, entry, table_counts, null_counts, DIRECTION: tl.constexpr):
     tl.atomic_add(table_counts + 2 * entry + DIRECTION, found[0], real, sem="relaxed")
-    _store_null(null_counts, generated, found[1])
+    _add_null(null_counts, generated, found[1])
 
 
 @triton.jit
 def _add_agreed(forward, reverse, source, target, real, entry, table_counts, null_counts):
     agreed = forward[0] * reverse[0]
     tl.atomic_add(table_counts + entry, agreed, real, sem="relaxed")
-    _store_null(null_counts, source, tl.maximum(1.0 - tl.sum(agreed, 1, keep_dims=True), 0.0))
-    _store_null(null_counts, target, tl.maximum(1.0 - tl.sum(agreed, 0, keep_dims=True), 0.0))
+    _add_null(null_counts, source, tl.maximum(1.0 - tl.sum(agreed, 1, keep_dims=True), 0.0))
+    _add_null(null_counts, target, tl.maximum(1.0 - tl.sum(agreed, 0, keep_dims=True), 0.0))
 
 
 @triton.jit(do_not_specialize=["size"])
 def count_model2(
-    bucket, size, entries, table, null, parameters, per_pair, weights,
+    bucket, size, entries, null_entries, table, null, parameters, per_pair, weights,
     log_likelihoods, statistics, table_counts, null_counts,
     ROWS: tl.constexpr, COLUMNS: tl.constexpr, GRID: tl.constexpr,
     FORWARD: tl.constexpr, REVERSE: tl.constexpr, AGREE: tl.constexpr,
 ):  # fmt: skip
     """Gather, normalise and scatter-add."""
-    pair, source, target, real, entry = _open_pair(bucket, size, entries, ROWS, COLUMNS)
+    pair, source, target, real, entry = _open_pair(
+        bucket, size, entries, null_entries, ROWS, COLUMNS
+    )
     if FORWARD:
         forward = _model2(
             pair, source, target, real, entry, table, null, parameters, per_pair, weights,
@@ -128,11 +131,11 @@ def _states_of(chain, given, generated):
 
 @triton.jit(do_not_specialize=["size", "width"])
 def gather_emissions(
-    bucket, size, entries, table, null, log_emissions, first_steps, width,
+    bucket, size, entries, null_entries, table, null, log_emissions, first_steps, width,
     ROWS: tl.constexpr, COLUMNS: tl.constexpr, DIRECTION: tl.constexpr,
 ):  # fmt: skip
     """Write one direction's log emissions, for the positions and then for their NULL twins."""
-    _, source, target, real, entry = _open_pair(bucket, size, entries, ROWS, COLUMNS)
+    _, source, target, real, entry = _open_pair(bucket, size, entries, null_entries, ROWS, COLUMNS)
     if DIRECTION == 0:
         _gather((log_emissions, first_steps, width), source, target, real, entry, table, null)
     else:
@@ -141,10 +144,10 @@ def gather_emissions(
 
 @triton.jit
 def _gather(chain, given, generated, real, entry, table, null):
-    j, m, first_token = generated
+    j, m, words = generated
     states, exists, width = _states_of(chain, given, generated)
     tl.store(states, tl.log(tl.load(table + 2 * entry, real, 1.0)), exists)
-    tl.store(states + width, tl.log(tl.load(null + first_token + j, j < m, 1.0)), exists)
+    tl.store(states + width, tl.log(tl.load(null + words, j < m, 1.0)), exists)
 
 
 @triton.jit
@@ -156,14 +159,16 @@ def _read_posteriors(chain, given, generated, weight, DIRECTION: tl.constexpr):
 
 @triton.jit(do_not_specialize=["size", "n_rows", "n_columns"])
 def count_chains(
-    bucket, size, entries, weights,
+    bucket, size, entries, null_entries, weights,
     forward_posteriors, forward_steps, n_rows, reverse_posteriors, reverse_steps, n_columns,
     table_counts, null_counts,
     ROWS: tl.constexpr, COLUMNS: tl.constexpr,
     FORWARD: tl.constexpr, REVERSE: tl.constexpr, AGREE: tl.constexpr,
 ):  # fmt: skip
     """Combine and scatter-add the posteriors that the HMM recursions left."""
-    pair, source, target, real, entry = _open_pair(bucket, size, entries, ROWS, COLUMNS)
+    pair, source, target, real, entry = _open_pair(
+        bucket, size, entries, null_entries, ROWS, COLUMNS
+    )
     if FORWARD:
         chain = forward_posteriors, forward_steps, n_rows
         forward = _read_posteriors(chain, source, target, tl.load(weights + 2 * pair), 0)

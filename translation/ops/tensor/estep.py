@@ -36,7 +36,8 @@ def add_counts(
         from_null = {1 - direction: posterior[:, :, 0] for direction, posterior in found.items()}
     for side, shares in from_null.items():
         tokens, real = bucket.tokens(side)
-        counts.null.index_add_(0, tokens.flatten(), (shares * real).flatten())
+        words = scores.null_entries[tokens].flatten()
+        counts.null.index_add_(0, words, (shares * real).flatten().double())
 
 
 def decide(
@@ -46,12 +47,13 @@ def decide(
     for direction in scores.directions:
         log_likelihood, posterior = posteriors(bucket, scores, direction, backend)
         decisions.log_likelihood[bucket.items, direction] = log_likelihood
-        # Padding repeats the first token, and must not undo its choice.
-        tokens, real = bucket.tokens(1 - direction)
-        best = posterior.argmax(-1).int() - 1
-        decisions.best[tokens] = best.where(real, best[:, :1])
+        if len(decisions.best):
+            # Padding repeats the first token, and must not undo its choice.
+            tokens, real = bucket.tokens(1 - direction)
+            best = posterior.argmax(-1).int() - 1
+            decisions.best[tokens] = best.where(real, best[:, :1])
         found.append(as_cells(posterior, direction))
-    if len(found) == 2:
+    if threshold:
         linked = found[0] + found[1] > 2 * threshold
         cells = bucket.cells()[0].flatten()
         decisions.linked.view(torch.uint8).index_add_(0, cells, linked.flatten().to(torch.uint8))

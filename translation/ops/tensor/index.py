@@ -32,8 +32,9 @@ def count_pairs(layout: Layout, words: Tensor, shape: tuple[int, int]) -> tuple[
 
 
 def distinct_pairs(
-    sources: Tensor, targets: Tensor, shape: tuple[int, int]
+    sources: Tensor, lengths: Tensor, targets: Tensor, shape: tuple[int, int]
 ) -> tuple[PairIndex, Tensor]:
+    sources = sources.repeat_interleave(lengths, output_size=len(targets))
     keys, entries = pair_keys(sources, targets, shape[1]).unique(return_inverse=True)
     return PairIndex.from_keys(keys, shape), entries.int()
 

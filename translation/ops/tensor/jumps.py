@@ -4,7 +4,6 @@ A sentence of up to n given words has 2n states: each position, and then its NUL
 emits from NULL and remembers the position.
 """
 
-import numpy as np
 import torch
 from torch import Tensor
 
@@ -39,11 +38,14 @@ class Chain:
         self._moves = moves / self._normalisers
         self._null = prior.null[bucket.items, direction][:, None, None]
 
-        lengths = bucket.host_lengths[1 - direction]
-        self._offsets = torch.from_numpy(offsets_of(lengths))
-        steps = np.flatnonzero(np.arange(lengths.max()) < lengths[:, None])
-        self.steps = torch.from_numpy(steps).to(device, non_blocking=True)
-        self._sentences = self.steps // bucket.shape[1 - direction]
+        offsets, lengths = (
+            offsets_of(bucket.host_lengths[1 - direction]),
+            bucket.lengths[1 - direction],
+        )
+        self._offsets, self.first_steps = torch.from_numpy(offsets), lengths.cumsum(0) - lengths
+        self._sentences = torch.repeat_interleave(lengths, output_size=int(offsets[-1]))
+        self.steps = torch.arange(offsets[-1], device=device) - self.first_steps[self._sentences]
+        self.steps += self._sentences * bucket.shape[1 - direction]
 
     def infer(self, log_emissions: Tensor, backend: Backend) -> tuple[Tensor, Tensor]:
         """The log-likelihoods [b] and posteriors [T, 2n], from log emissions [T, 2n]."""

@@ -26,7 +26,7 @@ def posteriors(
     cells, real = bucket.cells()
     emissions = scores.table[:, direction][scores.entries[cells]] * real
     tokens, generated = bucket.tokens(1 - direction)
-    null = (scores.null[tokens] * generated)[:, :, None]
+    null = (scores.null[scores.null_entries[tokens]] * generated)[:, :, None]
     emissions = torch.cat([null, emissions if direction else emissions.mT], -1)
     if isinstance(scores.prior, Jumps):
         return _through_chain(bucket, scores.prior, direction, emissions, backend, tally)
