@@ -7,6 +7,7 @@ import numpy as np
 
 from torch_hmm.ops.cpu.simd import (
     add_to,
+    allocating,
     filled,
     inlined,
     lanes,
@@ -48,6 +49,11 @@ class Tallies(NamedTuple):
     pairs: np.ndarray  # [G K, K]
     start: np.ndarray  # [1 or B, K]
     end: np.ndarray  # [1 or B, K]
+
+
+@allocating
+def no_record(arrays: Arrays) -> Record:
+    return Record(arrays.emissions[:0], arrays.emissions[0, :0], np.intp(0), np.bool_(False))
 
 
 @inlined

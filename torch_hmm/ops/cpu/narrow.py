@@ -17,6 +17,7 @@ from torch_hmm.ops.cpu.arrays import (
     Tallies,
     emission_row,
     matrix_number,
+    no_record,
     own_row,
     record_row,
     step_at,
@@ -198,6 +199,11 @@ def _backward(
                     store(rows, 1 + i, 0, nothing)
 
 
+def history_layout(emissions: np.ndarray, longest: int, runs: int) -> tuple[int, int, np.dtype]:
+    """Its rows are not padded: a register runs on into later rows, which are written after it."""
+    return longest + MOST_STATES, emissions.shape[1], np.dtype(np.float64)
+
+
 @kernel
 def count(
     arrays: Arrays,
@@ -206,13 +212,12 @@ def count(
     accepted: bool,
     bounds: Bounds,
     tallies: Tallies,
+    history: np.ndarray,
 ) -> None:
-    """Forward-backward on some runs, longest first. Counts those that are safe, or `accepted`."""
-    # The rows are not padded: a register runs on into later rows, which are written after it.
-    history = np.empty((arrays.lengths[runs[0]] + MOST_STATES, arrays.emissions.shape[1]))
+    """Forward-backward on some runs. Counts those that are safe, or `accepted`."""
     work = _new_work(arrays, runs)
     transposed = new_matrices(arrays, work.table_peaks, True, True)
-    record = Record(arrays.emissions[:0], np.empty(0, arrays.emissions.dtype), len(runs), accepted)
+    record = no_record(arrays)
     for run in runs:
         _forward(arrays, work, run, 0.0, bounds, record, history)
         if accepted or bounds.safe[run]:

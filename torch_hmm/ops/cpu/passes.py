@@ -9,13 +9,20 @@ from latentfit.cpu import run_threads, split_evenly, thread_count
 from torch_hmm.ops.cpu import logspace, narrow, scaled
 from torch_hmm.ops.cpu.arrays import Arrays, Record, Tallies
 from torch_hmm.ops.cpu.bounds import Bounds
-from torch_hmm.ops.cpu.products import TILE
 from torch_hmm.ops.cpu.simd import REGISTER_BYTES
 from torch_hmm.ops.cpu.tallies import ThreadTallies
 
 CYCLES_WORTH_A_THREAD = 1_000_000
 
 ONLY_RUN = np.zeros(1, np.int64)
+
+
+def _aligned(rows: int, width: int, dtype: np.dtype) -> np.ndarray:
+    """NumPy asks for huge pages, which a kernel's own allocation would not."""
+    size = rows * width * dtype.itemsize
+    memory = np.empty(size + REGISTER_BYTES, np.uint8)
+    skip = -memory.__array_interface__["data"][0] % REGISTER_BYTES
+    return np.ndarray((rows, width), dtype, memory, skip)
 
 
 class Passes:
@@ -31,10 +38,8 @@ class Passes:
 
     def history_bytes(self) -> int:
         """What a thread of `count` holds for its backward pass."""
-        longest = int(self.arrays.lengths[self.runs[0]])
-        if self._fast is narrow:
-            return longest * self.states * 8
-        return 2 * longest * min(len(self.runs), TILE) * self.registers * REGISTER_BYTES
+        rows, width, dtype = self._history_layout(self.runs)
+        return rows * width * dtype.itemsize
 
     def share(self, runs: np.ndarray, work: Callable[[np.ndarray], Any]) -> None:
         """Call `work` on consecutive parts of some runs."""
@@ -72,7 +77,8 @@ class Passes:
         tallies = ThreadTallies(arrays, table=whole, pairs=whole)
 
         def count(runs: np.ndarray, accepted: bool = False) -> None:
-            self._fast.count(arrays, runs, weights, accepted, bounds, tallies.new(runs))
+            history = _aligned(*self._history_layout(runs))
+            self._fast.count(arrays, runs, weights, accepted, bounds, tallies.new(runs), history)
 
         def count_exactly(runs: np.ndarray) -> None:
             logspace.count(arrays, runs, weights, bounds.totals, tallies.new(runs))
@@ -83,6 +89,10 @@ class Passes:
             self.share(confirmed, lambda runs: count(runs, accepted=True))
             self.share(doubtful, count_exactly)
         return bounds.totals, tallies.total()
+
+    def _history_layout(self, runs: np.ndarray) -> tuple[int, int, np.dtype]:
+        longest = int(self.arrays.lengths[runs[0]])
+        return self._fast.history_layout(self.arrays.emissions, longest, len(runs))
 
     def _new_bounds(self) -> Bounds:
         runs = len(self.runs)

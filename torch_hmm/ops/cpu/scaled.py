@@ -39,6 +39,7 @@ from torch_hmm.ops.cpu.simd import (
     load,
     minimum,
     read,
+    row_width,
     smallest,
     store,
     total,
@@ -75,7 +76,8 @@ def _exponentiate(scores: np.ndarray, row: int, states: int, out: np.ndarray, at
 
 
 @allocating
-def _new_work(arrays: Arrays, runs: np.ndarray, held: int, keeps_predictions: bool) -> Work:
+def _new_work(arrays: Arrays, runs: np.ndarray, history: np.ndarray, parts: int) -> Work:
+    """`history` is cut into alphas, gains and, if there are three `parts`, predictions."""
     like, states, steps = arrays.emissions, arrays.emissions.shape[1], 0
     for run in runs:
         steps += arrays.lengths[run]
@@ -84,10 +86,9 @@ def _new_work(arrays: Arrays, runs: np.ndarray, held: int, keeps_predictions: bo
     for row in range(symbols):
         table_peaks[row] = _exponentiate(like, row, states, table, row)
 
-    span, width = (held + 1) | 1, min(len(runs), TILE)  # An odd span spreads lanes over the cache.
-    rows = span * width
-    alphas, gains = work_matrix(rows, states, like), work_matrix(rows, states, like)
-    predicted = work_matrix(rows, states, like) if keeps_predictions else alphas
+    width, rows = min(len(runs), TILE), len(history) // parts
+    span, alphas, gains = rows // width, history[:rows], history[rows : 2 * rows]
+    predicted = history[2 * rows :] if parts == 3 else alphas
     least = work_matrix(width, lanes(like), like)
     by_row = np.empty(rows, like.dtype), np.empty(rows), np.empty(rows)
     return Work(span, alphas, gains, predicted, *by_row, least, np.empty(width), table, table_peaks)
@@ -273,44 +274,35 @@ def _record(
 
 
 @helper
-def _sweep_group(
-    arrays: Arrays,
-    matrices: Matrices,
-    work: Work,
-    group: np.ndarray,
-    floor: float,
-    bounds: Bounds,
-    record: Record,
+def _end_window(
+    arrays: Arrays, work: Work, group: np.ndarray, begin: int, stop: int, record: Record
 ) -> None:
-    longest = arrays.lengths[group[0]]
-    for begin in range(0, longest, _WINDOW):
-        stop = min(begin + _WINDOW, longest)
-        _forward(arrays, matrices, work, group, begin, stop, floor, bounds)
-        for lane in range(len(group)):
-            base = lane * work.span
-            if len(record.log_probs):
-                _record(arrays, work, group[lane], base, begin, stop, record)
-            work.sums[base] = work.sums[base + _WINDOW]
-            for j in range(0, arrays.emissions.shape[1], lanes(work.alphas)):
-                store(work.alphas, base, j, load(work.alphas, base + _WINDOW, j))
+    """Record the window's messages, and make its last the one before the next window."""
+    for lane in range(len(group)):
+        base = lane * work.span
+        if len(record.log_probs):
+            _record(arrays, work, group[lane], base, begin, stop, record)
+        work.sums[base] = work.sums[base + _WINDOW]
+        for j in range(0, arrays.emissions.shape[1], lanes(work.alphas)):
+            store(work.alphas, base, j, load(work.alphas, base + _WINDOW, j))
 
 
 @kernel
 def sweep(
-    arrays: Arrays,
-    runs: np.ndarray,
-    from_above: bool,
-    bounds: Bounds,
-    record: Record,
+    arrays: Arrays, runs: np.ndarray, from_above: bool, bounds: Bounds, record: Record
 ) -> None:
     """Bound the log-likelihoods of some runs, given longest first, and record their messages."""
-    matrices, work = (
-        new_matrices(arrays, arrays.emissions, False, True),
-        _new_work(arrays, runs, _WINDOW, True),
-    )
-    floor = negligible(arrays.emissions) if from_above else 0.0
+    like, states = arrays.emissions, arrays.emissions.shape[1]
+    history = work_matrix(3 * (_WINDOW + 1) * min(len(runs), TILE), states, like)
+    work = _new_work(arrays, runs, history, np.intp(3))
+    matrices = new_matrices(arrays, like, False, True)
+    floor = negligible(like) if from_above else 0.0
     for first in range(0, len(runs), TILE):
-        _sweep_group(arrays, matrices, work, runs[first : first + TILE], floor, bounds, record)
+        group = runs[first : first + TILE]
+        for begin in range(0, arrays.lengths[group[0]], _WINDOW):
+            stop = min(begin + _WINDOW, arrays.lengths[group[0]])
+            _forward(arrays, matrices, work, group, begin, stop, floor, bounds)
+            _end_window(arrays, work, group, begin, stop, record)
 
 
 @helper
@@ -346,9 +338,20 @@ def _backward(
                 store(betas, lane, j, load(alphas, row, j) * beta)
             tally_step(arrays, tallies, group[lane], time, betas, lane)
         if time:
-            gains, row = work.gains, 1 + time
+            gains, row, top, apart = work.gains, 1 + time, np.intp(0), np.intp(1)
             _multiply(
-                arrays, transposed, group, going, time, gains, row, span, betas, 0, 1, work.shifts
+                arrays,
+                transposed,
+                group,
+                going,
+                time,
+                gains,
+                row,
+                span,
+                betas,
+                top,
+                apart,
+                work.shifts,
             )
 
 
@@ -382,6 +385,15 @@ def _count_pairs(
         time = stop
 
 
+def history_layout(emissions: np.ndarray, longest: int, runs: int) -> tuple[int, int, np.dtype]:
+    span = (longest + 1) | 1  # An odd span spreads the lanes over the cache.
+    return (
+        2 * span * min(runs, TILE),
+        row_width(emissions.shape[1], emissions.itemsize),
+        emissions.dtype,
+    )
+
+
 @kernel
 def count(
     arrays: Arrays,
@@ -390,6 +402,7 @@ def count(
     accepted: bool,
     bounds: Bounds,
     tallies: Tallies,
+    history: np.ndarray,
 ) -> None:
     """Forward-backward on some runs, longest first. Counts those that are safe, or `accepted`."""
     like, states = arrays.emissions, arrays.emissions.shape[1]
@@ -397,11 +410,11 @@ def count(
         new_matrices(arrays, arrays.emissions, False, True),
         new_matrices(arrays, arrays.emissions, True, True),
     )
-    work = _new_work(arrays, runs, arrays.lengths[runs[0]], False)
+    work = _new_work(arrays, runs, history, np.intp(2))
     betas, lane_weights = work_matrix(TILE, states, like), np.empty(TILE)
     for first in range(0, len(runs), TILE):
         group = runs[first : first + TILE]
-        _forward(arrays, matrices, work, group, 0, arrays.lengths[group[0]], 0.0, bounds)
+        _forward(arrays, matrices, work, group, np.intp(0), arrays.lengths[group[0]], 0.0, bounds)
         for lane in range(len(group)):
             run = group[lane]
             lane_weights[lane] = (weights[run] if len(weights) else 1) * (

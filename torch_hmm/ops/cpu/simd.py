@@ -16,12 +16,19 @@ import numba
 import numpy as np
 from llvmlite import ir
 from numba.core import cgutils, types
-from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
+from numba.extending import (
+    intrinsic,
+    lower_builtin,
+    models,
+    register_jitable,
+    register_model,
+    type_callable,
+)
 
 REGISTER_BYTES = 64 if llvmlite.binding.get_host_cpu_features().get("avx512f") else 32
 
-# Decorators for functions that only kernels may call. Those that do not allocate are spared
-# reference counting, whose atomic operations would cost more than a step of a recursion.
+# Decorators for functions that only kernels may call. Those that neither allocate nor return an
+# array are spared reference counting, whose atomic operations cost more than a recursion's step.
 allocating: Any = partial(
     numba.njit, error_model="numpy", no_cpython_wrapper=True, no_cfunc_wrapper=True
 )
@@ -275,12 +282,19 @@ def padded(width: int, like: np.ndarray) -> int:
     return (width + lanes(like) - 1) // lanes(like) * lanes(like)
 
 
+@register_jitable
+def row_width(width: int, itemsize: int) -> int:
+    """The elements in a row of a work matrix."""
+    registers = -(-width * itemsize // REGISTER_BYTES)
+    if registers * REGISTER_BYTES % 512 == 0:
+        registers += 1  # Or the rows of a column would compete for a few cache sets.
+    return registers * REGISTER_BYTES // itemsize
+
+
 @allocating
 def work_matrix(rows: int, width: int, like: np.ndarray) -> np.ndarray:
     """An uninitialised matrix of an array's dtype, with padded and aligned rows."""
-    width = padded(width, like)
-    if width * like.itemsize % 512 == 0:
-        width += lanes(like)  # Or the rows of a column would compete for a few cache sets.
+    width = row_width(width, like.itemsize)
     memory = np.empty(rows * width + lanes(like), like.dtype)
     skip = -np.intp(memory.ctypes.data) % REGISTER_BYTES // like.itemsize
     return memory[skip : skip + rows * width].reshape(rows, width)

@@ -19,7 +19,7 @@ from torch_hmm.ops.results import Counts, Paths, Posteriors
 from torch_hmm.ops.solver import Flow, Keep, Solver, Sweep
 from torch_hmm.ops.trellis import Trellis
 
-_MOST_HISTORY_BYTES = 2**26  # A thread's forward messages; longer runs are cut.
+_MOST_HISTORY_BYTES = 2**27  # A thread's forward messages; longer runs are cut.
 _CHUNK_STEPS = 256
 
 _NO_INDEX = np.empty(0, np.int64)
