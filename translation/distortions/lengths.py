@@ -13,10 +13,10 @@ from translation import ops
 from translation.bitext import MAX_TOKENS
 from translation.choices import Regularizer
 from translation.corpus import Batch
-from translation.distortions.base import Distortion
+from translation.distortions.base import DEFAULT_TENSION, Distortion
 from translation.sentences import offsets_of, positions_in
 
-MAX_ENTRIES = 200_000_000
+MAX_ENTRIES = 100_000_000
 
 
 def _keys(lengths: NDArray[np.integer]) -> NDArray[np.int64]:
@@ -32,11 +32,11 @@ def shapes_in(lengths: NDArray[np.int64]) -> list[list[int]]:
 class _Coordinates(NamedTuple):
     """What each entry is the probability of. Position 0 is NULL, and words count from 1."""
 
-    matrix: NDArray[np.int64]
-    i: NDArray[np.int64]
-    j: NDArray[np.int64]
-    n_given: NDArray[np.int64]
-    n_generated: NDArray[np.int64]
+    matrix: NDArray[np.int32]
+    i: NDArray[np.int32]
+    j: NDArray[np.int32]
+    n_given: NDArray[np.int32]
+    n_generated: NDArray[np.int32]
 
 
 class LengthTable(Distortion):
@@ -94,11 +94,11 @@ class LengthTable(Distortion):
         starts = self._offsets[2 * numbers[:, None] + [0, 1]]
         probabilities = self.probabilities()
         if unseen := shapes_in(lengths[:, ~known]):
-            matrices = self._diagonals(unseen)
-            offsets = len(probabilities) + offsets_of(np.array([len(m) for m in matrices]))
-            numbers = np.searchsorted(_keys(np.array(unseen).T), _keys(lengths[:, ~known]))
-            starts[~known] = offsets.take(2 * numbers[:, None] + [0, 1], mode="clip")
-            probabilities = torch.cat([probabilities, *matrices])
+            other = LengthTable(self.null, unseen).to(self.roots)
+            other.start_at_diagonal()
+            numbers = other._find(lengths[:, ~known])[0]
+            starts[~known] = len(probabilities) + other._offsets[2 * numbers[:, None] + [0, 1]]
+            probabilities = torch.cat([probabilities, other.probabilities().detach()])
         return ops.Grid(probabilities, batch.layout.by_shape(starts))
 
     def matrix(self, direction: int, n_given: int, n_generated: int) -> Tensor:
@@ -139,8 +139,11 @@ class LengthTable(Distortion):
 
     @torch.no_grad()
     def start_at_diagonal(self) -> None:
-        diagonals = torch.cat(self._diagonals(self._shapes.tolist()))
-        self.roots.copy_(diagonals.sqrt())
+        at = self._coordinates()
+        distances = np.abs((at.i - 0.5) / at.n_given - (at.j - 0.5) / at.n_generated)
+        pull = torch.from_numpy(np.exp(-DEFAULT_TENSION * distances) * (at.i > 0)).to(self.roots)
+        null = self.null_share * self.null
+        self.roots.copy_((pull / self._row_sums(pull) * (1 - null)).where(pull > 0, null).sqrt())
 
     @torch.no_grad()
     def start_at_first_word(self) -> None:
@@ -166,17 +169,15 @@ class LengthTable(Distortion):
         numbers = np.searchsorted(listed, keys).clip(max=len(listed) - 1)
         return numbers, listed[numbers] == keys
 
-    def _diagonals(self, shapes: list[list[int]]) -> list[Tensor]:
-        diagonal = super().matrix
-        return [diagonal(d, shape[d], shape[1 - d]).flatten() for shape in shapes for d in (0, 1)]
-
     def _row_sums(self, values: Tensor) -> Tensor:
         """For each entry, the sum over its row."""
         sums = values.new_zeros(self._n_rows).index_add(0, self.rows, values)
         return sums.index_select(0, self.rows)
 
     def _coordinates(self) -> _Coordinates:
-        matrix = np.repeat(np.arange(len(self._n_given)), np.diff(self._offsets))
-        n_given = self._n_given[matrix]
-        row, i = np.divmod(np.arange(len(matrix)) - self._offsets[matrix], 1 + n_given)
-        return _Coordinates(matrix, i, row + 1, n_given, self._n_generated[matrix])
+        matrix = np.repeat(np.arange(len(self._n_given)), self._n_generated)
+        n_given, n_generated = self._n_given[matrix], self._n_generated[matrix]
+        j = np.arange(len(matrix)) - offsets_of(self._n_generated)[matrix] + 1
+        of_rows = matrix, offsets_of(1 + n_given)[:-1], j, n_given, n_generated
+        matrix, first, *rest = (values.astype(np.int32).repeat(1 + n_given) for values in of_rows)
+        return _Coordinates(matrix, np.arange(len(first), dtype=np.int32) - first, *rest)

@@ -110,25 +110,27 @@ def _add_agreed(inputs: _Inputs, pair: int, work: _Work, table: NDArray) -> None
 
 
 @inlined
-def _use_direction(
-    inputs: _Inputs, pair: int, direction: int, work: _Work, outputs: _Outputs
-) -> None:
-    """Add one direction's posteriors to the counts, or find each generated word's likeliest."""
-    m, by_source = inputs.lengths[1, pair], direction == inputs.by_source
-    posteriors = work.posteriors[0 if by_source else 1]
-    first = inputs.token_offsets[1 - direction, pair]
-    for generated in range(inputs.lengths[1 - direction, pair]):
-        choice, highest = -1, work.null[direction, generated]
-        for given in range(inputs.lengths[direction, pair]):
-            i, j = (generated, given) if direction else (given, generated)
-            posterior = posteriors[i + 1, j] if by_source else posteriors[j + 1, i]
-            if len(outputs.best):
-                choice, highest = given if posterior > highest else choice, max(posterior, highest)
-            else:
-                entry = np.uint32(inputs.entries[np.uint64(inputs.cell_offsets[pair] + i * m + j)])
-                outputs.table[entry, direction] += outputs.weights[pair, direction] * posterior
-        if len(outputs.best):
-            outputs.best[first + generated] = choice
+def _add_apart(inputs: _Inputs, pair: int, work: _Work, weights: NDArray, table: NDArray) -> None:
+    """A direction that is not active has posteriors of 0."""
+    m, (by_source, by_target), first = inputs.lengths[1, pair], work.posteriors, inputs.by_source
+    source_weight, target_weight = weights[pair, first], weights[pair, 1 - first]
+    for i in range(inputs.lengths[0, pair]):
+        cell = inputs.cell_offsets[pair] + i * m
+        for j in range(m):
+            entry = np.uint32(inputs.entries[np.uint64(cell + j)])
+            table[entry, np.uint32(first)] += source_weight * by_source[i + 1, j]
+            table[entry, np.uint32(1 - first)] += target_weight * by_target[j + 1, i]
+
+
+@inlined
+def _choose(sentence: Sentence, by_given: bool, best: NDArray) -> None:
+    """Find each generated word's likeliest origin."""
+    for j in range(sentence.n_generated):
+        choice, highest = -1, sentence.null[sentence.direction, j]
+        for i in range(sentence.n_given):
+            posterior = sentence.posteriors[i + 1, j] if by_given else sentence.posteriors[j + 1, i]
+            choice, highest = i if posterior > highest else choice, max(posterior, highest)
+        best[j] = choice
 
 
 @kernel(allocates=False)
@@ -136,7 +138,6 @@ def _run(
     inputs: _Inputs, prior: tuple, pairs: tuple[int, int], work: _Work, outputs: _Outputs
 ) -> None:
     counting = len(outputs.table) > 0
-    agreeing = counting and outputs.table.shape[1] == 1
     for pair in range(pairs[0], pairs[1]):
         if inputs.cell_offsets[pair] == inputs.cell_offsets[pair + 1]:
             continue
@@ -167,11 +168,13 @@ def _run(
             )
             found = _through(prior, sentence, work.scratch, outputs.statistics)
             outputs.log_likelihoods[pair, given] = found
-            if len(outputs.best) or (counting and not agreeing):
-                _use_direction(inputs, pair, given, work, outputs)
+            if len(outputs.best):
+                _choose(sentence, inputs.by_source == 0, outputs.best[first:])
 
-        if agreeing:
+        if counting and outputs.table.shape[1] == 1:
             _add_agreed(inputs, pair, work, outputs.table)
+        elif counting:
+            _add_apart(inputs, pair, work, outputs.weights, outputs.table)
         for given in range(2):
             if counting and inputs.active[given]:
                 first, weight = inputs.token_offsets[1 - given, pair], outputs.weights[pair, given]

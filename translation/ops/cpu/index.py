@@ -12,33 +12,37 @@ from translation.ops.pairs import PairIndex
 from translation.sentences import offsets_of
 
 
-@kernel
+@kernel(allocates=False)
+def _sort_tokens(
+    words: NDArray,
+    offsets: NDArray,
+    other_lengths: NDArray,
+    cursors: NDArray,
+    places: NDArray,
+    cells: NDArray,
+) -> None:
+    for pair in range(len(other_lengths)):
+        for token in range(offsets[pair], offsets[pair + 1]):
+            word = words[token]
+            if word >= 0:
+                places[cursors[word], 0], places[cursors[word], 1] = pair, token - offsets[pair]
+                cursors[word] += 1
+                cells[word] += other_lengths[pair]
+
+
 def _occurrences(
-    words: NDArray, offsets: NDArray, other_lengths: NDArray, n_words: int
+    layout: Layout, words: NDArray, side: int, n_words: int
 ) -> tuple[NDArray, NDArray, NDArray]:
     """For one side: where each word's run starts [V + 1], the runs of (pair, position), and each
     word's number of cells [V]."""
-    starts = np.zeros(n_words + 2, np.int64)
-    cells = np.zeros(n_words, np.int64)
-    for pair in range(len(other_lengths)):
-        for token in range(offsets[pair], offsets[pair + 1]):
-            if words[token] >= 0:
-                starts[words[token] + 2] += 1
-                cells[words[token]] += other_lengths[pair]
-    for word in range(n_words):
-        starts[word + 2] += starts[word + 1]
-    places = np.empty((starts[-1], 2), np.int32)
-    for pair in range(len(other_lengths)):
-        for token in range(offsets[pair], offsets[pair + 1]):
-            if words[token] >= 0:
-                slot = starts[words[token] + 1]
-                starts[words[token] + 1] += 1
-                places[slot, 0] = pair
-                places[slot, 1] = token - offsets[pair]
-    return starts[:-1], places, cells
+    starts = offsets_of(np.bincount(words[layout.side(side)] + 1, minlength=n_words + 1)[1:])
+    places, cells = np.empty((starts[-1], 2), np.int32), np.zeros(n_words, np.int64)
+    offsets, other_lengths = layout.token_offsets[side], layout.lengths[1 - side]
+    _sort_tokens(words, offsets, other_lengths, starts.copy(), places, cells)
+    return starts, places, cells
 
 
-@kernel
+@kernel(allocates=False)
 def _list_pairs(
     first: int,
     last: int,
@@ -49,13 +53,14 @@ def _list_pairs(
     cursors: NDArray,
     targets: NDArray,
     counts: NDArray,
+    tally: NDArray,
+    met: NDArray,
 ) -> None:
     """Append each target word from `first` to `last` to the row of every source word it meets.
 
     Rows therefore come out sorted. With empty `targets`, the cursors only measure the rows.
+    `tally` and `met` are scratch.
     """
-    tally = np.zeros(len(cursors), np.int64)
-    met = np.empty(len(cursors) + 1, np.uint32)
     for target in range(first, last):
         n_met = np.uint64(0)
         for place in range(starts[target], starts[target + 1]):
@@ -73,7 +78,7 @@ def _list_pairs(
             tally[source] = 0
 
 
-@kernel
+@kernel(allocates=False)
 def _fill_cells(
     first: int,
     last: int,
@@ -84,11 +89,13 @@ def _fill_cells(
     cell_offsets: NDArray,
     row_starts: NDArray,
     targets: NDArray,
-    n_targets: int,
+    row: NDArray,
     entries: NDArray,
 ) -> None:
-    """Write the entries of the cells of each source word from `first` to `last`."""
-    row = np.full(n_targets + 1, len(targets), np.int32)  # shifted by one, for unknown words
+    """Write the entries of the cells of each source word from `first` to `last`.
+
+    `row` is scratch with a place for the unknown word and each target word, all unlisted.
+    """
     for source in range(first, last):
         if starts[source] == starts[source + 1]:
             continue
@@ -105,15 +112,16 @@ def _fill_cells(
 
 
 def count_pairs(layout: Layout, words: Tensor, shape: tuple[int, int]) -> tuple[PairIndex, Tensor]:
-    ids, (source_offsets, target_offsets) = words.numpy(), layout.token_offsets
-    starts, places, cells = _occurrences(ids, target_offsets, layout.lengths[0], shape[1])
+    ids, source_offsets = words.numpy(), layout.token_offsets[0]
+    starts, places, cells = _occurrences(layout, ids, 1, shape[1])
     shares = split_evenly(cells, threads_for(layout.n_cells))
 
     def list_pairs(cursors: NDArray, targets: NDArray, counts: NDArray) -> None:
         def work(thread: int) -> None:
             span = shares[thread].start, shares[thread].stop
-            row_ends = cursors[thread]
-            _list_pairs(*span, starts, places, ids, source_offsets, row_ends, targets, counts)
+            scratch = np.zeros(shape[0], np.int64), np.empty(shape[0] + 1, np.uint32)
+            text = starts, places, ids, source_offsets
+            _list_pairs(*span, *text, cursors[thread], targets, counts, *scratch)
 
         run_threads(work, range(len(shares)))
 
@@ -137,16 +145,17 @@ def distinct_pairs(
 
 
 def locate(layout: Layout, words: Tensor, pairs: PairIndex) -> Tensor:
-    ids, (source_offsets, target_offsets) = words.numpy(), layout.token_offsets
-    starts, places, cells = _occurrences(ids, source_offsets, layout.lengths[1], pairs.shape[0])
+    ids, target_offsets = words.numpy(), layout.token_offsets[1]
+    starts, places, cells = _occurrences(layout, ids, 0, pairs.shape[0])
     entries = np.empty(layout.n_cells, np.int32)
     if cells.sum() < layout.n_cells:  # some source words are unknown
         entries.fill(pairs.size)
-    rows = pairs.starts.numpy(), pairs.targets.numpy(), pairs.n_targets
+    rows = pairs.starts.numpy(), pairs.targets.numpy()
 
     def work(share: slice) -> None:
         text = starts, places, ids, target_offsets, layout.cell_offsets
-        _fill_cells(share.start, share.stop, *text, *rows, entries)
+        row = np.full(pairs.n_targets + 1, pairs.size, np.int32)
+        _fill_cells(share.start, share.stop, *text, *rows, row, entries)
 
     run_threads(work, split_evenly(cells, threads_for(layout.n_cells)))
     return torch.from_numpy(entries)
