@@ -8,11 +8,16 @@ word, each order follows the one below it, and a batch of look-ups is one `searc
 from dataclasses import dataclass
 from functools import cached_property
 
+import numpy as np
 import torch
 from torch import Tensor
 
+from latentfit.cpu import kernel, run_threads, thread_count
+
 ROOT = 0
 """The node of the empty n-gram, which also stands for "no such n-gram"."""
+
+_MANY = 100_000  # look-ups that are worth loading a kernel for
 
 
 @dataclass(frozen=True)
@@ -73,9 +78,26 @@ class Ngrams:
 
     def child(self, prefixes: Tensor, words: Tensor) -> Tensor:
         """The node of each prefix followed by a word, or ROOT. An unknown word is -1."""
+        if self.keys.is_cpu and len(words) >= max(_MANY, len(self) // 8):
+            return self._child_by_kernel(prefixes, words)
         wanted = prefixes * self.n_words + words
         nodes = torch.searchsorted(self.keys, wanted).clamp_(max=len(self) - 1)
         return nodes.where((self.keys[nodes] == wanted) & (prefixes != ROOT) & (words >= 0), ROOT)
+
+    def _child_by_kernel(self, prefixes: Tensor, words: Tensor) -> Tensor:
+        nodes = torch.empty(len(words), dtype=torch.int64, device="cpu")
+        fixed = self.keys.numpy(), self._children_stops.numpy(), self.n_words
+        pieces = (t.contiguous().tensor_split(thread_count()) for t in (prefixes, words, nodes))
+        run_threads(
+            lambda piece: _search_children(*fixed, *(t.numpy() for t in piece)),
+            list(zip(*pieces, strict=True)),
+        )
+        return nodes
+
+    @cached_property
+    def _children_stops(self) -> Tensor:
+        """[nodes]: the n-grams that extend node k run from entry k - 1 up to entry k."""
+        return self.prefixes.bincount(minlength=len(self)).cumsum(0)
 
     def find(self, words: Tensor, offsets: Tensor, order: int) -> Tensor:
         """[order, N]: at [n - 1, t], the node of the n words that end at t, or ROOT."""
@@ -131,3 +153,27 @@ def preceding(nodes: Tensor, offsets: Tensor) -> Tensor:
     earlier = nodes.roll(1, dims=-1)
     starts = offsets[:-1]
     return earlier.index_fill_(-1, starts[starts < nodes.shape[-1]], ROOT)
+
+
+@kernel(allocates=False)
+def _search_children(
+    keys: np.ndarray,
+    stops: np.ndarray,
+    n_words: int,
+    prefixes: np.ndarray,
+    words: np.ndarray,
+    nodes: np.ndarray,
+) -> None:
+    """`Ngrams.child` by a binary search among each prefix's own children, which share the cache."""
+    for place in range(len(words)):
+        prefix, word = prefixes[place], words[place]
+        nodes[place] = ROOT
+        if prefix == ROOT or word < 0:
+            continue
+        wanted, node = prefix * n_words + word, stops[prefix - 1]
+        size = stops[prefix] - node
+        while size > 1:
+            node += size >> 1 if keys[node + (size >> 1)] <= wanted else 0
+            size -= size >> 1
+        if size and keys[node] == wanted:
+            nodes[place] = node

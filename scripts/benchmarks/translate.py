@@ -1,206 +1,166 @@
-"""The two decoders on Europarl: BLEU, speed beside NLTK's StackDecoder, and search errors."""
+"""The two decoders: BLEU, speed beside NLTK's StackDecoder, the commands, and search errors."""
 
-import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import harness
+from lm import DATA
 from sacrebleu import BLEU
 
 from latentfit.text import read_lines
 from translation import PhraseTranslator, Translator, fit_translator, tune
 from translation.decoding.channel import search_objective
-from translation.decoding.options import gather_options
-from translation.sentences import Sentences
+from translation.decoding.text import Language
 
-DATA = harness.data_folder() / "bitext/europarl"
-
-
-def read(name: str) -> list[str]:
-    return read_lines(DATA / name)
+Pairs = tuple[list[str], list[str]]
 
 
-def bleu(outputs: list[str]) -> str:
-    """Of translations of the first lines of the test set."""
-    references = read("test.en")[: len(outputs)]
-    return f"{BLEU(tokenize='none', force=True).corpus_score(outputs, [references]).score:.2f}"
+def europarl(name: str) -> Pairs:
+    return read_lines(DATA / f"{name}.de"), read_lines(DATA / f"{name}.en")
 
 
-def timed(translator: Translator, lines: list[str]) -> harness.Timing:
+def hansards(lines: slice) -> Pairs:
+    pairs = [line.split(" ||| ") for line in read_lines(DATA.parent / "hansards/corpus.fr-en")]
+    return [french for french, _ in pairs[lines]], [english for _, english in pairs[lines]]
+
+
+def bleu(outputs: list[str], references: list[str]) -> str:
+    """Of translations of the first lines of a set."""
+    score = BLEU(tokenize="none", force=True).corpus_score(outputs, [references[: len(outputs)]])
+    return f"{score.score:.2f}"
+
+
+def once(function: Callable, *arguments, **keywords) -> harness.Timing:
+    return harness.measure(partial(function, *arguments, **keywords), warm=False, budget=0)
+
+
+def translated(translator: Translator, lines: list[str]) -> harness.Timing:
     translator.translate(lines[:1])
     return harness.measure(lambda: translator.translate(lines, progress=False), warm=False)
 
 
+def trained(name: str, train: Pairs, dev: Pairs | None, test: Pairs, **options) -> Iterator[list]:
+    """A row for the translator as trained and one as tuned; and then the translator."""
+    fit_translator(train[0][:1000], train[1][:1000], **options)  # Loads the kernels.
+    seconds, translator = once(fit_translator, *train, progress=False, **options)
+
+    def row(decoder: str, seconds: float) -> list:
+        taken, outputs = translated(translator, test[0])
+        return [name, decoder, seconds, len(outputs) / taken, bleu(outputs, test[1])]
+
+    yield row(translator.model, seconds)
+    if dev:
+        yield row("phrase, then tuned", once(tune, translator, *dev, progress=False).seconds)
+    return translator
+
+
 def quality(models: dict[str, Translator], quick: bool) -> Iterator[list]:
-    """Train each decoder, leave it in `models`, and translate the test set."""
-    test = read("test.de")
-    for model in ("phrase",) if quick else ("phrase", "ibm2"):
-        fit_translator(read("dev.de"), read("dev.en"), model=model)  # Loads the kernels.
-        seconds, models[model] = harness.measure(
-            lambda model=model: fit_translator(read("train.de"), read("train.en"), model=model),
-            warm=False,
-        )
-        decoded = timed(models[model], test)
-        yield [model, seconds, len(test) / decoded.seconds, bleu(decoded.result)]
+    """Leaves Europarl's translators in `models`."""
+    train, dev, test = map(europarl, ("train", "dev", "test"))
+    models["phrase"] = yield from trained("Europarl", train, None if quick else dev, test)
     if not quick:
-        phrase = models["phrase"]
-        tuning = harness.measure(lambda: tune(phrase, read("dev.de"), read("dev.en")), warm=False)
-        decoded = timed(phrase, test)
-        yield [
-            "phrase, then tuned",
-            tuning.seconds,
-            len(test) / decoded.seconds,
-            bleu(decoded.result),
+        models["ibm2"] = yield from trained("Europarl", train, None, test, model="ibm2")
+        yield from trained("its first 2,000 pairs", (train[0][:2000], train[1][:2000]), dev, test)
+        parts = slice(-2000), slice(-2000, -1000), slice(-1000, None)
+        yield from trained("Hansards", *map(hansards, parts), languages=("fr", "en"))
+
+
+def beside_nltk(ours: PhraseTranslator, quick: bool, folder: Path) -> Iterator[list]:
+    from translate_peer import peer_decoder
+
+    sources, references = europarl("test")
+    ours.lm.save(folder / "lm.arpa")
+    for count, stack, options in [(10, 10, 5)] if quick else [(150, 10, 5), (3, 100, 20)]:
+        sentences = [line.tokens for line in ours.prepare(sources[:count], "auto", 1)]
+        peer = peer_decoder(ours, sentences, stack, options, folder / "lm.arpa")
+        theirs = once(list, map(" ".join, map(peer.translate, sentences)))
+        mine = translated(ours, sources[:count])
+        speeds = [count / theirs.seconds, count / mine.seconds, theirs.seconds / mine.seconds]
+        scores = [
+            bleu(timing.result, references) if count >= 10 else None for timing in (theirs, mine)
         ]
+        yield [count, f"{stack}, {options}", *speeds, *scores]
+
+
+def commands(quick: bool, folder: Path) -> Iterator[list]:
+    model, files = folder / "model", (folder / "de", folder / "en")
+
+    def run(name: str, command: str, texts: list[list[str]], *options: object) -> list:
+        for file, lines in zip(files, texts, strict=False):
+            file.write_text("\n".join(lines), encoding="utf-8")
+        arguments = [*files, "-o", model] if command == "fit" else [model, files[0]]
+        done = harness.run_command("translate", command, *arguments, *options)
+        return [f"`{command}`, {name}", done.seconds, done.peak_megabytes]
+
+    def raw(lines: list[str], code: str) -> list[str]:
+        return [Language(code).detokenize(line.capitalize().split()) for line in lines]
+
+    train, test = europarl("train"), europarl("test")[0]
+    yield run("1,000 pairs", "fit", [side[:1000] for side in train])
+    if not quick:
+        yield run("Europarl, raw", "fit", [raw(train[0], "de"), raw(train[1], "en")])
+        yield run("Europarl, `--dev`", "fit", [*train], "--dev", DATA / "dev.de", DATA / "dev.en")
+        yield run("Europarl", "fit", [*train])
+    yield run("one raw line", "decode", [["Das ist eine gute Frage."]])
+    yield run("1,000 lines", "decode", [test])
+    if not quick:
+        yield run("1,000 raw lines", "decode", [raw(test, "de")])
+        yield run("1,000 lines, `--n-best 100`", "decode", [test], "--n-best", 100)
+        yield run("10,000 lines", "decode", [test * 10])
+        yield run(
+            "a sentence of 9,500 tokens", "decode", [[" ".join(" ".join(test).split()[:9500])]]
+        )
 
 
 def search_errors(translator: Translator, count: int, beams: list[int]) -> Iterator[list]:
     """How often each beam ends below the best score that any of them found."""
-    lines = read("dev.de")[:count]
-    scores, seconds = [], []
-    for beam in beams:
-        n = 1 if translator.model == "phrase" else 4
-        timing = harness.measure(
-            lambda beam=beam, n=n: list(translator.n_best(lines, n, beam=beam, progress=False)),
-            warm=False,
-            budget=0,
-        )
-        seconds.append(timing.seconds)
-        scores.append(
-            [
-                best[0].score if n == 1 else max(map(search_objective, best))
-                for best in timing.result
-            ]
-        )
+    sources, references = (side[:count] for side in europarl("test"))
+    is_phrase = translator.model == "phrase"
+    runs = [
+        once(list, translator.n_best(sources, 1 if is_phrase else 4, beam=beam, progress=False))
+        for beam in beams
+    ]
+    scores = [
+        [
+            max(one.score if is_phrase else search_objective(one.scores) for one in found)
+            for found in run.result
+        ]
+        for run in runs
+    ]
     highest = [max(column) for column in zip(*scores, strict=True)]
-    for beam, found, taken in zip(beams, scores, seconds, strict=True):
+    for beam, found, (seconds, lists) in zip(beams, scores, runs, strict=True):
         losses = [top - score for top, score in zip(highest, found, strict=True)]
-        errors = sum(loss > 1e-3 for loss in losses) / count
-        yield [translator.model, count, beam, f"{errors:.1%}", sum(losses) / count, count / taken]
-
-
-class PeerLanguageModel:
-    """Our language model, read by KenLM, behind the two calls that NLTK makes."""
-
-    def __init__(self, path: Path, estimates: dict[tuple[str, ...], float]) -> None:
-        import kenlm
-
-        self.model, self.estimates = kenlm.Model(str(path)), estimates
-        self.known: dict[tuple, float] = {}
-
-    def probability(self, source_phrase: tuple[str, ...]) -> float:
-        return self.estimates[source_phrase]
-
-    def probability_change(self, hypothesis, phrase: tuple[str, ...]) -> float:
-        context = tuple(hypothesis.translation_so_far()[1 - self.model.order :])
-        if (context, phrase) not in self.known:
-            opens = len(context) < self.model.order - 1
-            before, after = (
-                self.model.score(" ".join(words), bos=opens, eos=False)
-                for words in (context, context + phrase)
-            )
-            self.known[context, phrase] = (after - before) * math.log(10)
-        return self.known[context, phrase]
-
-
-def peer_decoder(ours: PhraseTranslator, sentences: list[list[str]], options: int, folder: Path):
-    """NLTK's decoder with our phrases, weights and language model; it has no model of turns."""
-    from nltk.translate import PhraseTable, StackDecoder
-
-    text = Sentences.from_text(sentences)
-    offered = gather_options(text, ours.table, ours.lm, ours.lm_numbers, ours.weights)
-    tokens = [token for sentence in sentences for token in sentence]
-    words = ours.table.target_vocabulary.words + offered.copied
-    table, estimates = PhraseTable(), {}
-    for start, spans in enumerate(offered.spans):
-        for width, (low, high) in enumerate(spans, 1):
-            source, records = (
-                tuple(tokens[start : start + width]),
-                offered.records[low:high][:options],
-            )
-            if len(records) and source not in table:
-                estimates[source] = float(records["estimate"].max() - records["score"].max())
-                for record in records:
-                    target = tuple(words[word] for word in record["words"][: record["length"]])
-                    table.add(source, target, float(record["score"]))
-    ours.lm.save(folder / "lm.arpa")
-    decoder = StackDecoder(table, PeerLanguageModel(folder / "lm.arpa", estimates))
-    decoder.distortion_factor = 0.5
-    return decoder
-
-
-def beside_nltk(ours: PhraseTranslator, quick: bool, folder: Path) -> Iterator[list]:
-    for count, stack, options in [(10, 10, 5)] if quick else [(200, 10, 5), (5, 100, 20)]:
-        lines = read("test.de")[:count]
-        sentences = [line.tokens for line in ours.prepare(lines, "auto", 1)]
-        peer = peer_decoder(ours, sentences, options, folder)
-        peer.stack_size = stack
-        theirs = harness.measure(
-            lambda peer=peer, sentences=sentences: [" ".join(peer.translate(s)) for s in sentences],
-            warm=False,
-            budget=0,
-        )
-        mine = timed(ours, lines)
-        speeds = [count / theirs.seconds, count / mine.seconds, theirs.seconds / mine.seconds]
-        yield [count, f"{stack}, {options}", *speeds, bleu(theirs.result), bleu(mine.result)]
-
-
-def commands(quick: bool, folder: Path) -> Iterator[list]:
-    model, text = folder / "model", folder / "text"
-    done = harness.run_command(
-        "translate", "fit", DATA / "train.de", DATA / "train.en", "-o", model
-    )
-    yield ["`translate fit`, 31,334 pairs", done.seconds, done.peak_megabytes]
-    test = read("test.de")
-    inputs = {"one raw line": ["Das ist eine gute Frage."], "1,000 lines": test}
-    if not quick:
-        inputs |= {
-            "10,000 lines": test * 10,
-            "one line of 9,500 tokens": [" ".join(" ".join(test).split()[:9_500])],
-        }
-    for name, lines in inputs.items():
-        text.write_text("\n".join(lines), encoding="utf-8")
-        done = harness.run_command("translate", "decode", model, text)
-        yield [f"`translate decode`, {name}", done.seconds, done.peak_megabytes]
+        errors = f"{sum(loss > 1e-3 for loss in losses) / count:.1%}"
+        name = f"{beam} (default)" if beam == translator.default_beam else beam
+        quality = bleu([best[0].text for best in lists], references)
+        yield [translator.model, count, name, errors, sum(losses) / count, quality, count / seconds]
 
 
 def main() -> None:
     quick = harness.arguments(__doc__).parse_args().quick
     models: dict[str, Translator] = {}
-    header = ["decoder", "training, s", "lines a second", "BLEU"]
-    harness.print_table("Translating Europarl's test set", header, quality(models, quick))
+    header = ["corpus", "decoder", "training, s", "lines a second", "BLEU"]
+    harness.print_table("Translating 1,000 held-out lines", header, quality(models, quick))
     with TemporaryDirectory() as folder:
         if harness.installed("nltk") and harness.installed("kenlm"):
+            header = ["lines", "NLTK's stack, options", "NLTK, lines/s", "ours", "×"]
             harness.print_table(
                 "Beside NLTK's StackDecoder",
-                [
-                    "lines",
-                    "NLTK's stack, options",
-                    "NLTK, lines/s",
-                    "ours",
-                    "×",
-                    "NLTK, BLEU",
-                    "ours",
-                ],
+                [*header, "NLTK, BLEU", "ours"],
                 beside_nltk(models["phrase"], quick, Path(folder)),
             )
         header = ["command", "seconds", "peak, MB"]
-        harness.print_table("Translation commands", header, commands(quick, Path(folder)))
+        harness.print_table("`latentfit translate`", header, commands(quick, Path(folder)))
     if not quick:
+        header = ["decoder", "lines", "beam", "lines with an error", "mean loss, nats", "BLEU"]
         harness.print_table(
             "Search errors",
-            [
-                "decoder",
-                "lines",
-                "beam",
-                "lines with an error",
-                "mean loss, nats",
-                "lines a second",
-            ],
+            [*header, "lines a second"],
             [
                 *search_errors(models["phrase"], 300, [10, 50, 200, 2000]),
-                *search_errors(models["ibm2"], 50, [10, 50, 200, 1000]),
+                *search_errors(models["ibm2"], 100, [10, 50, 200, 1000]),
             ],
         )
 

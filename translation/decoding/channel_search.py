@@ -69,7 +69,7 @@ def search(
     return Outputs(words[:size], stacks["lm"][length, :size], terms[length % 2, :size].sum(1))
 
 
-@kernel(fastmath=True)
+@kernel(fastmath=True, allocates=False)
 def _fill_stacks(
     log_t: np.ndarray,
     log_d: np.ndarray,
@@ -149,7 +149,7 @@ def _fill_stacks(
     return size
 
 
-@kernel
+@kernel(allocates=False)
 def _step(
     slots: np.ndarray, states: np.ndarray, state: int, word: int, is_last: bool
 ) -> tuple[float, int]:

@@ -10,7 +10,7 @@ from latentfit.cpu import kernel
 ENTRY = np.dtype([("priority", np.float64), ("item", np.int64)])
 
 
-@kernel
+@kernel(allocates=False)
 def push(heap: np.ndarray, size: int, priority: float, item: int) -> None:
     """Add an entry to a heap that has `size` of them."""
     place = size
@@ -20,7 +20,7 @@ def push(heap: np.ndarray, size: int, priority: float, item: int) -> None:
     heap[place]["priority"], heap[place]["item"] = priority, item
 
 
-@kernel
+@kernel(allocates=False)
 def replace_lowest(heap: np.ndarray, size: int, priority: float, item: int) -> None:
     """Put a new entry in place of the lowest."""
     place, child = 0, 1
@@ -33,7 +33,7 @@ def replace_lowest(heap: np.ndarray, size: int, priority: float, item: int) -> N
     heap[place]["priority"], heap[place]["item"] = priority, item
 
 
-@kernel
+@kernel(allocates=False)
 def pop(heap: np.ndarray, size: int) -> int:
     """Take the lowest item out of a heap that has `size` of them."""
     item = heap[0]["item"]
@@ -41,7 +41,7 @@ def pop(heap: np.ndarray, size: int) -> int:
     return item
 
 
-@kernel
+@kernel(allocates=False)
 def keep_highest(heap: np.ndarray, size: int, room: int, priority: float, item: int) -> int:
     """Offer an entry to a heap that keeps the `room` highest, and return its new size."""
     if size < room:
@@ -52,7 +52,7 @@ def keep_highest(heap: np.ndarray, size: int, room: int, priority: float, item: 
     return size
 
 
-@kernel
+@kernel(allocates=False)
 def drain(heap: np.ndarray, size: int, items: np.ndarray) -> None:
     """Empty a heap into `items`, the highest first."""
     for left in range(size, 0, -1):

@@ -45,13 +45,13 @@ _MULTIPLIER = 0x5851F42D4C957F2D
 _HEAD_START = 1e-9  # for each step taken, so that of equally good paths one is finished first
 
 
-@kernel
+@kernel(allocates=False)
 def bucket(key: int, table: np.ndarray) -> int:
     """Where a key belongs in a hash table whose size is a power of 2."""
     return (key ^ key >> 29) * _MULTIPLIER >> 32 & len(table) - 1
 
 
-@kernel
+@kernel(allocates=False)
 def best_paths(
     nodes: np.ndarray,
     arcs: np.ndarray,

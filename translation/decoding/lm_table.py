@@ -66,7 +66,7 @@ def _home(key: int, size: int) -> np.uint64:
     return (mixed * np.uint64(size // 3 * 2)) >> np.uint64(32)
 
 
-@kernel
+@kernel(allocates=False)
 def advance(slots: np.ndarray, states: np.ndarray, state: int, word: int) -> tuple[float, int]:
     """log P(word | state), and the state after the word."""
     log_prob = 0.0

@@ -64,7 +64,7 @@ def _power_of_two(size: int) -> int:
     return 1 << size.bit_length()
 
 
-@kernel
+@kernel(allocates=False)
 def _fill_stacks(
     spans: np.ndarray,
     reach: np.ndarray,
@@ -157,7 +157,7 @@ def _fill_stacks(
     return n_nodes
 
 
-@kernel
+@kernel(allocates=False)
 def _estimate(spans: np.ndarray, options: np.ndarray, gaps: np.ndarray, tails: np.ndarray) -> None:
     """Fill in the best estimate for each run of words [start, size], and each end [start]."""
     length = len(spans)
@@ -173,7 +173,7 @@ def _estimate(spans: np.ndarray, options: np.ndarray, gaps: np.ndarray, tails: n
                     gaps[start, size] = max(gaps[start, size], joined)
 
 
-@kernel
+@kernel(allocates=False)
 def _rest(gaps: np.ndarray, tails: np.ndarray, first: int, mask: int) -> float:
     """The estimate for all the words that a coverage leaves untranslated."""
     total, run = 0.0, 0

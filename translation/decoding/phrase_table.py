@@ -48,11 +48,8 @@ class PhraseTable:
         spans, reach = spans.select(faithful), reach.select(faithful)
         source_phrases, source_nodes, source_counts = _phrase_nodes(source, spans)
         target_phrases, target_nodes, target_counts = _phrase_nodes(target, reach)
-        keys, pair, counts = torch.unique(
-            source_nodes * len(target_phrases) + target_nodes,
-            return_inverse=True,
-            return_counts=True,
-        )
+        keys, pair = (source_nodes * len(target_phrases) + target_nodes).unique(return_inverse=True)
+        counts = pair.bincount()
         sources, targets = keys // len(target_phrases), keys % len(target_phrases)
 
         def over_occurrences(values: Tensor, reduce: str) -> Tensor:
@@ -167,13 +164,9 @@ def _fixed_codes(side: Side) -> Tensor:
 def _word_scores(side: Side, given: Side) -> Tensor:
     """[N]: log of the mean of P(token | linked word) over a token's links, or P(token | NULL)."""
     causes = given.words[given.ends]
-    _, pair, counts = torch.unique(
-        causes * len(side.vocabulary) + side.words[side.ends],
-        return_inverse=True,
-        return_counts=True,
-    )
+    pair = (causes * len(side.vocabulary) + side.words[side.ends]).unique(return_inverse=True)[1]
     idle = torch.bincount(given.words[given.link_counts == 0], minlength=len(given.vocabulary))
-    probs = counts[pair].double() / (causes.bincount()[causes] + idle[causes])
+    probs = pair.bincount()[pair].double() / (causes.bincount()[causes] + idle[causes])
     links = side.link_counts
     linked = probs.new_zeros(len(links)).index_add_(0, side.ends, probs) / links
     unlinked = torch.bincount(side.words[links == 0], minlength=len(side.vocabulary)).double()

@@ -3,34 +3,34 @@
 import gzip
 import math
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import ExitStack
-from itertools import compress
+from functools import partial
+from itertools import pairwise
 from typing import NamedTuple, NoReturn
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from latentfit.cpu import kernel
+from latentfit.cpu import run_threads, thread_count
 from latentfit.errors import InputError, check_limit
 from latentfit.output import atomic_write
 from latentfit.settings import FilePath
 from latentfit.text import read_text, source_name
+from translation.lm import arpa_lines
 from translation.lm.symbols import END, RESERVED, START, UNK
 from translation.ngrams import ROOT, Ngrams
-from translation.tokens import Tokens, number_tokens
+from translation.tokens import WordTable, number_tokens
 from translation.vocabulary import Vocabulary
 
 MAX_ORDER = 10
 LOG_ZERO = -99
 """What the format writes for the logarithm of 0."""
 
-_BLOCK = 100_000  # lines formatted or parsed at one time
-_DECIMALS, _LONGEST_NUMBER = 7, 12
-_SPACE, _TAB, _LINE_FEED, _MINUS, _POINT, _ZERO = b" \t\n-.0"
+_BLOCK, _LEAST_SHARE = 200_000, 10_000  # lines written at one time, and worth a thread
 _OTHER_UNK = "<UNK>"
-_UNWRITABLE = re.compile(r"[ \t\r\n\0]")
+_UNWRITABLE = re.compile(r"^$|[ \t\r\n\0\ud800-\udfff]")
 _DECLARATION = re.compile(r"ngram\s+(\d{1,9})\s*=\s*(\d{1,18})")
 
 
@@ -38,8 +38,8 @@ def write(
     path: FilePath, vocabulary: Vocabulary, ngrams: Ngrams, log_probs: Tensor, backoffs: Tensor
 ) -> None:
     """Write the model that `read` returns."""
-    if word := next(filter(_UNWRITABLE.search, vocabulary.words), None):
-        raise InputError(f"an ARPA file cannot hold the word {word!r}, which has white space in it")
+    for word in filter(_UNWRITABLE.search, vocabulary.words):
+        raise InputError(f"an ARPA file cannot hold the word {word!r}: it is not one token of text")
     with ExitStack() as stack:
         file = stack.enter_context(atomic_write(path))
         if str(path).endswith(".gz"):
@@ -50,83 +50,57 @@ def write(
 
 def _format(
     vocabulary: Vocabulary, ngrams: Ngrams, log_probs: Tensor, backoffs: Tensor
-) -> Iterator[bytes]:
+) -> Iterator[bytes | memoryview]:
     yield b"\\data\\\n"
     for order, level in enumerate(ngrams.levels, 1):
         yield f"ngram {order}={level.stop - level.start}\n".encode()
-    spelled = np.frombuffer(" ".join([*vocabulary.words, ""]).encode(), np.uint8)
-    word_starts = np.append(0, np.flatnonzero(spelled == _SPACE) + 1)
-    word_sizes = np.diff(word_starts)
-    logs = (torch.stack([log_probs, backoffs], 1) / math.log(10)).clamp(min=LOG_ZERO).cpu().numpy()
+    table = WordTable.of(vocabulary.words)
+    sizes = np.diff(table.starts)
+
+    def lines(order: int, nodes: slice) -> memoryview:
+        numbers = torch.arange(nodes.start, nodes.stop, device=log_probs.device)
+        words = ngrams.spell(numbers, order).cpu().numpy()
+        logs = torch.stack([log_probs[nodes], backoffs[nodes]], 1).double().cpu().numpy()
+        logs = (logs / math.log(10)).clip(min=LOG_ZERO)
+        room = int(sizes[words].sum()) + 2 * arpa_lines.LONGEST_NUMBER * len(words)
+        text, weighted = np.empty(room, np.uint8), order < len(ngrams.levels)
+        return text.data[: arpa_lines.spell(logs, words, weighted, *table[:2], text)]
+
     for order, level in enumerate(ngrams.levels, 1):
         yield f"\n\\{order}-grams:\n".encode()
         for start in range(level.start, level.stop, _BLOCK):
-            stop = min(start + _BLOCK, level.stop)
-            words = ngrams.spell(torch.arange(start, stop, device=log_probs.device), order)
-            rows = words.cpu().numpy()
-            text = np.empty(word_sizes[rows].sum() + 2 * _LONGEST_NUMBER * len(rows), np.uint8)
-            weighted = order < len(ngrams.levels)
-            size = _spell_lines(logs[start:stop], rows, weighted, spelled, word_starts, text)
-            yield text[:size].tobytes()
+            yield from run_threads(
+                partial(lines, order), _shares(start, min(start + _BLOCK, level.stop))
+            )
     yield b"\n\\end\\\n"
 
 
-@kernel
-def _spell_lines(
-    logs: np.ndarray,
-    words: np.ndarray,
-    weighted: bool,
-    spelled: np.ndarray,
-    word_starts: np.ndarray,
-    text: np.ndarray,
-) -> int:
-    """Write a line for each row of `logs` [n, 2] and `words` [n, order]; return their size."""
-    size = np.int64(0)
-    for row in range(len(words)):
-        size = _spell_number(logs[row, 0], text, size)
-        for word in words[row]:
-            for place in range(word_starts[word], word_starts[word + 1]):
-                text[np.uint64(size)] = spelled[np.uint64(place)]
-                size += 1
-        if weighted:
-            text[size - 1] = _TAB
-            size = _spell_number(logs[row, 1], text, size)
-        text[size - 1] = _LINE_FEED
-    return size
-
-
-@kernel(inline=True)
-def _spell_number(value: float, text: np.ndarray, size: int) -> int:
-    """Write a number between -100 and 100 and a tab after the first `size` bytes."""
-    digits = np.uint32(abs(value) * 10**_DECIMALS + 0.5)
-    text[size] = _MINUS
-    size += value < 0 and digits > 0
-    point = size + 1 + (digits >= 10 ** (_DECIMALS + 1))
-    for place in range(point + _DECIMALS, size - 1, -1):
-        if place != point:
-            text[np.uint64(place)] = _ZERO + digits % np.uint32(10)
-            digits //= np.uint32(10)
-    text[point], text[point + _DECIMALS + 1] = _POINT, _TAB
-    return point + _DECIMALS + 2
+def _shares(start: int, stop: int) -> list[slice]:
+    """A range of lines, cut into a piece for each thread that it is worth."""
+    count = min(thread_count(), 1 + (stop - start) // _LEAST_SHARE)
+    return [
+        slice(*edges) for edges in pairwise(np.linspace(start, stop, count + 1, dtype=int).tolist())
+    ]
 
 
 def read(path: FilePath) -> tuple[Vocabulary, Tensor, Tensor, Tensor]:
     """The vocabulary, and each n-gram's key, log-probability and log back-off weight."""
     file = _File(read_text(path), source_name(path))
-    numbers = {symbol: number for number, symbol in enumerate(RESERVED)}
-    sections = [file.entries(order, numbers) for order in range(1, len(file.declared) + 1)]
-    listed = set(sections[0].words[:, 0].tolist())
-    for symbol in (START, END):
+    listed = file.words()
+    for symbol in (RESERVED[START], RESERVED[END]):
         if symbol not in listed:
-            raise InputError(f"{file.name} does not list {RESERVED[symbol]} among its 1-grams")
-    vocabulary = Vocabulary(word for word in numbers if word != _OTHER_UNK)
+            raise InputError(f"{file.name} does not list {symbol} among its 1-grams")
+    unknown = RESERVED[UNK] if RESERVED[UNK] in listed else _OTHER_UNK
+    vocabulary = Vocabulary([*RESERVED, *(word for word in listed if word != unknown)])
+    table = WordTable.of([unknown, *vocabulary.words[1:]])
+    sections = [file.entries(order, table) for order in range(1, len(file.declared) + 1)]
 
     size = 1 + len(RESERVED) + sum(file.declared.values())
     log_probs = torch.full((size,), -math.inf, dtype=torch.float64, device="cpu")
     backoffs = torch.zeros_like(log_probs)
     ngrams = Ngrams.of_words(len(vocabulary), log_probs.device)
     for order, entries in enumerate(sections, 1):
-        words, lines = torch.from_numpy(entries.words), entries.lines
+        words, lines = torch.from_numpy(entries.words).long(), entries.lines
         nodes = words[:, 0] + 1
         if order > 1:
             for place in range(1, order - 1):
@@ -154,8 +128,9 @@ class _File:
     """The lines of an ARPA file, and the number of n-grams `declared` for each order."""
 
     def __init__(self, text: str, name: str) -> None:
-        self._text, self.name = f"{text}\n".encode(), name
-        content = np.frombuffer(self._text, np.uint8)
+        self.name = name
+        ended = text if text.endswith("\n") else text + "\n"
+        self._content = content = np.frombuffer(ended.encode(), np.uint8)
         self._starts = np.append(0, np.flatnonzero(content == ord("\n")) + 1)
         slashes = np.flatnonzero(content == ord("\\"))
         slashed = np.unique(self._starts.searchsorted(slashes, "right") - 1).tolist()
@@ -178,74 +153,56 @@ class _File:
         if not orders or list(self.declared) != list(range(1, orders + 1)):
             self._fail(self._titles[0], f"must declare each of the {orders} orders that follow")
 
-    def entries(self, order: int, numbers: dict[str, int]) -> _Entries:
-        """One order's section. The 1-grams add their words to `numbers`."""
+    def words(self) -> list[str]:
+        """The second field of each line of the 1-grams."""
+        fields = number_tokens(self._bytes(self._section(1)).tobytes(), b"\n")
+        seconds = fields.offsets[:-1][np.diff(fields.offsets) > 1] + 1
+        return [fields.words[word] for word in fields.ids[seconds].tolist()]
+
+    def entries(self, order: int, table: WordTable) -> _Entries:
+        """One order's section, with its words numbered as in the table."""
+        section = self._section(order)
+        size = section.stop - section.start
+        widths, words = np.empty(size, np.int64), np.empty((size, order), np.int32)
+        logs = np.zeros((size, 2))
+
+        def parse(rows: slice) -> None:
+            text = self._bytes(slice(section.start + rows.start, section.start + rows.stop))
+            arpa_lines.parse(text, *table, widths[rows], words[rows], logs[rows])
+
+        run_threads(parse, _shares(0, size))
+        filled = np.flatnonzero(widths)
+        lines = section.start + filled
+        widths, words, logs = (array.take(filled, 0) for array in (widths, words, logs))
+        fits = (widths > order) & (widths <= order + 2)
+        self.require(lines, fits, f"should be a number, {order} words and perhaps a back-off")
+        self.require(lines, words >= 0, "has a word that is not a 1-gram")
+        self.require(lines, logs < -LOG_ZERO, "has something else where a logarithm should be")
+        if len(lines) != (declared := self.declared[order]):
+            self._fail(section.start - 1, f"heads {len(lines)} lines, but {declared} are declared")
+        logs[logs <= LOG_ZERO] = -math.inf
+        logs *= math.log(10)
+        return _Entries(lines, words, logs[:, 0], logs[:, 1])
+
+    def _section(self, order: int) -> slice:
         title, stop = self._titles[order : order + 2]
         if self._title(title) != f"\\{order}-grams:":
             self._fail(title, f"should be \\{order}-grams:")
-        blocks = [
-            self._parse(start, min(start + _BLOCK, stop), order, numbers)
-            for start in range(title + 1, stop + 1, _BLOCK)
-        ]
-        entries = _Entries(*map(np.concatenate, zip(*blocks, strict=True)))
-        if len(entries.lines) != (declared := self.declared[order]):
-            self._fail(title, f"heads {len(entries.lines)} lines, but {declared} are declared")
-        return entries
+        return slice(title + 1, stop)
 
-    def _parse(self, start: int, stop: int, order: int, numbers: dict[str, int]) -> _Entries:
-        fields = number_tokens(self._text[self._starts[start] : self._starts[stop]], b"\n")
-        widths = np.diff(fields.offsets)
-        filled = np.flatnonzero(widths)
-        lines, starts, widths = start + filled, fields.offsets[filled], widths[filled]
-        fits = np.isin(widths - order, (1, 2))
-        self.require(lines, fits, f"should be a number, {order} words and perhaps a back-off")
-
-        if order == 1:
-            for word in map(fields.words.__getitem__, fields.ids[starts + 1].tolist()):
-                size = len(numbers) - (_OTHER_UNK in numbers)
-                numbers.setdefault(word, UNK if word == _OTHER_UNK else size)
-        places = starts[:, None] + np.arange(1, order + 1)
-        words = _converted(fields, places, lambda word: numbers.get(word, -1), np.int64)
-        self.require(lines, (words >= 0).all(1), "has a word that is not a 1-gram")
-        weighted = widths > order + 1
-        backoffs = np.zeros(len(lines))
-        backoffs[weighted] = self._logs(fields, starts[weighted] + order + 1, lines[weighted])
-        return _Entries(lines, words, self._logs(fields, starts, lines), backoffs)
-
-    def _logs(self, fields: Tokens, places: np.ndarray, lines: np.ndarray) -> np.ndarray:
-        values = _converted(fields, places, _number, np.float64)
-        self.require(lines, values < -LOG_ZERO, "has something else where a logarithm should be")
-        return np.where(values > LOG_ZERO, values, -math.inf) * math.log(10)
+    def _bytes(self, lines: slice) -> np.ndarray:
+        return self._content[self._starts[lines.start] : self._starts[lines.stop]]
 
     def require(self, lines: np.ndarray, holds: np.ndarray, complaint: str) -> None:
-        """Complain of the first of these line indices for which `holds` is false."""
+        """Complain of the first of these line indices for which `holds` [n, ...] is false."""
         if not holds.all():
-            self._fail(lines[holds.argmin()], complaint)
+            self._fail(lines[np.argwhere(~holds)[0, 0]], complaint)
 
     def _line(self, line: int) -> str:
-        return self._text[self._starts[line] : self._starts[line + 1] - 1].decode()
+        return self._bytes(slice(line, line + 1))[:-1].tobytes().decode()
 
     def _title(self, line: int) -> str:
         return self._line(line).strip().lower()
 
     def _fail(self, line: int, complaint: str) -> NoReturn:
         raise InputError(f"{self.name}, line {line + 1}: '{self._line(line):.80}' {complaint}")
-
-
-def _converted(
-    fields: Tokens, places: np.ndarray, convert: Callable[[str], float], dtype: type
-) -> np.ndarray:
-    """`convert` of the fields at some places, called once for each different one."""
-    ids = fields.ids[places]
-    used = np.zeros(len(fields.words), bool)
-    used[ids] = True
-    values: np.ndarray = np.empty(len(used), dtype)
-    values[used] = np.fromiter(map(convert, compress(fields.words, used.tolist())), dtype)
-    return values[ids]
-
-
-def _number(text: str) -> float:
-    try:
-        return float(text)
-    except ValueError:
-        return math.nan

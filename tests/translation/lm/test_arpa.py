@@ -133,6 +133,24 @@ def test_a_fault_is_named_with_its_line(tmp_path, old, new, message):
         load(tmp_path, FOREIGN.replace(old, new))
 
 
+@given(
+    st.text("0123456789.-+eE", min_size=1, max_size=8)
+    | st.floats(-200, 200).map(repr)
+    | st.sampled_from(["-inf", "-Infinity", "inf", "-1e999", "1e-999", "-.5", "-5."])
+)
+def test_numbers_are_read_as_python_reads_them(tmp_path_factory, field):
+    expected = math.nan
+    with suppress(ValueError):
+        expected = float(field)
+    content, folder = FOREIGN.replace("-0.05", field), tmp_path_factory.mktemp("arpa")
+    if expected < 99:
+        backoff = load(folder, content).backoffs[-3].item() / math.log(10)
+        assert backoff == pytest.approx(expected if expected > -99 else -math.inf, rel=1e-12)
+    else:
+        with pytest.raises(InputError, match="where a logarithm"):
+            load(folder, content)
+
+
 @given(st.integers(0, len(FOREIGN)), st.integers(0, 30), st.text("\\-1.e \t\nab<s>=", max_size=5))
 def test_a_damaged_file_is_refused_or_scores_without_nan(tmp_path_factory, place, cut, inserted):
     damaged = FOREIGN[:place] + inserted + FOREIGN[place + cut :]

@@ -1,3 +1,5 @@
+from unittest.mock import patch
+
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
@@ -45,3 +47,12 @@ def test_an_unknown_word_matches_nothing():
     ngrams = collect([[0, 3, 1, 0]])[0]
     nodes = ngrams.find(torch.tensor([1, -1, 0]), torch.tensor([0, 3]), 2)
     assert nodes.tolist() == [[2, ROOT, 1], [ROOT] * 3]
+
+
+@given(corpora, st.integers(1, 3))
+def test_the_kernel_finds_what_tensor_operations_find(sentences, threads):
+    ngrams = collect(sentences)[0]
+    prefixes, words = torch.cartesian_prod(torch.arange(len(ngrams)), torch.arange(-1, 4)).T
+    expected = ngrams.child(prefixes, words)
+    with patch.multiple("translation.ngrams", _MANY=0, thread_count=lambda: threads):
+        assert torch.equal(ngrams.child(prefixes, words), expected)
