@@ -38,13 +38,11 @@ class Ngrams:
     ) -> tuple["Ngrams", Tensor]:
         """All n-grams of some sentences up to `order`, and what `find` would return for them."""
         ngrams = cls.of_words(n_words, words.device)
-        nodes = [words + 1]
-        for _ in range(order - 1):
-            prefixes = preceding(nodes[-1], offsets)
-            places = prefixes.nonzero()[:, 0]
-            ngrams, added = ngrams.extended(prefixes[places], words[places])
-            nodes.append(torch.zeros_like(prefixes).index_copy_(0, places, added))
-        return ngrams, torch.stack(nodes)
+        nodes = words.new_empty(order, len(words))
+        nodes[0] = words + 1
+        for n in range(1, order):
+            ngrams, nodes[n] = ngrams.extended(preceding(nodes[n - 1], offsets), words)
+        return ngrams, nodes
 
     def __len__(self) -> int:
         return len(self.keys)
@@ -61,9 +59,16 @@ class Ngrams:
             raise ValueError("its n-grams are out of order")
 
     def extended(self, prefixes: Tensor, words: Tensor) -> tuple["Ngrams", Tensor]:
-        """These n-grams with the next order added, and the node of each given prefix and word."""
-        keys, ranks = torch.unique(prefixes * self.n_words + words, return_inverse=True)
-        return Ngrams(torch.cat([self.keys, keys]), self.n_words), ranks + len(self)
+        """These n-grams with the next order added, and the node of each given prefix and word.
+
+        A prefix that is ROOT adds nothing, and gives ROOT.
+        """
+        absent = prefixes == ROOT
+        wanted = words.add(prefixes, alpha=self.n_words).masked_fill_(absent, 0)
+        keys, ranks = wanted.unique(return_inverse=True)
+        skipped = int(absent.any())
+        nodes = ranks.add_(len(self) - skipped).masked_fill_(absent, ROOT)
+        return Ngrams(torch.cat([self.keys, keys[skipped:]]), self.n_words), nodes
 
     def pruned(self, nodes: Tensor) -> tuple["Ngrams", Tensor]:
         """Only the single words, `nodes` and their prefixes; and the new numbers of `nodes`."""

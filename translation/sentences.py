@@ -67,14 +67,14 @@ class Sentences:
         """The same sentences, with their words renumbered from the most frequent."""
         by_frequency = np.argsort(-np.bincount(ids, minlength=len(words)), kind="stable")
         vocabulary = Vocabulary(words[number] for number in by_frequency.tolist())
-        return cls(vocabulary, np.argsort(by_frequency).astype(np.int32)[ids], offsets)
+        return cls(vocabulary, np.argsort(by_frequency).astype(np.int32).take(ids), offsets)
 
     @classmethod
     def _joined(cls, blocks: Iterable[Tokens]) -> "Sentences":
         numbers: defaultdict[str, int] = defaultdict(count().__next__)
         ids, lengths = [np.empty(0, np.int32)], [np.empty(0, np.int64)]
         for block in blocks:
-            ids.append(np.fromiter(map(numbers.__getitem__, block.words), np.int32)[block.ids])
+            ids.append(np.fromiter(map(numbers.__getitem__, block.words), np.int32).take(block.ids))
             lengths.append(np.diff(block.offsets))
         return cls.from_ids(list(numbers), np.concatenate(ids), offsets_of(np.concatenate(lengths)))
 

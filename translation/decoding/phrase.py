@@ -3,6 +3,7 @@
 import math
 from collections.abc import Mapping
 from functools import cached_property
+from itertools import pairwise
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -88,10 +89,12 @@ class PhraseTranslator(Translator):
         words = [spelled[word] for word in found.words.tolist()]
         scores = found.features @ [self.weights[name] for name in FEATURES]
         lists: list[list[Found]] = [[] for _ in sentences]
-        for h, sentence in enumerate(found.sentence.tolist()):
-            features = dict(zip(FEATURES, found.features[h].tolist(), strict=True))
-            output = words[found.offsets[h] : found.offsets[h + 1]]
-            lists[sentence].append(Found(output, float(scores[h]), features))
+        edges = pairwise(found.offsets.tolist())
+        for sentence, (start, stop), score, features in zip(
+            found.sentence.tolist(), edges, scores.tolist(), found.features.tolist(), strict=True
+        ):
+            named = dict(zip(FEATURES, features, strict=True))
+            lists[sentence].append(Found(words[start:stop], score, named))
         return lists
 
     def candidates(self, sentences: list[list[str]], n: int, beam: int) -> Candidates:

@@ -5,7 +5,7 @@ import json
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from functools import cached_property
+from functools import cached_property, reduce
 from itertools import chain, islice
 from typing import Any, ClassVar, NamedTuple, Self, TypeVar, get_args
 
@@ -112,8 +112,7 @@ class Translator(ABC):
             translations: dict[str, Translation] = {}
             for parts in _best_combinations(list(islice(lists, len(line.sentences))), n):
                 text = self.spelling.finish([part.words for part in parts], line)
-                names = parts[0].scores if parts else ()
-                scores = {name: sum(part.scores[name] for part in parts) for name in names}
+                scores = reduce(_added, [part.scores for part in parts] or [{}])
                 total = math.fsum(part.score for part in parts)
                 translations.setdefault(text, Translation(text, total, scores))
             yield list(translations.values())
@@ -176,6 +175,9 @@ def on_threads(search: Callable[[int], Result], costs: Sequence[int]) -> list[Re
 
 def _best_combinations(lists: list[list[Found]], n: int) -> Iterator[list[Found]]:
     """The `n` best ways to take one candidate from each sentence's list, the best first."""
+    if len(lists) == 1:
+        yield from ([found] for found in lists[0])
+        return
     queue = [(0.0, [0] * len(lists), 0)]  # the loss, the ranks, and the last one that was raised
     for _ in range(n):
         if not queue:
@@ -190,6 +192,10 @@ def _best_combinations(lists: list[list[Found]], n: int) -> Iterator[list[Found]
         for step, place in heapq.nsmallest(n, steps):
             raised = [*ranks[:place], ranks[place] + 1, *ranks[place + 1 :]]
             heapq.heappush(queue, (loss + step, raised, place))
+
+
+def _added(first: dict[str, float], second: dict[str, float]) -> dict[str, float]:
+    return {name: score + second[name] for name, score in first.items()}
 
 
 def _under(prefix: str, tensors: dict[str, Tensor]) -> dict[str, Tensor]:

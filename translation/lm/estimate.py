@@ -16,33 +16,31 @@ FALLBACK_DISCOUNTS = (0.0, 0.5, 1.0, 1.5)
 def maximum_likelihood(ngrams: Ngrams, nodes: Tensor, start: int) -> tuple[Tensor, Tensor]:
     """Relative frequencies: a word never seen after a known context has probability 0."""
     counts = _occurrences(ngrams, nodes, start).double()
-    totals = _sum_by_prefix(ngrams, counts)
+    totals = _sum_by(ngrams.prefixes, counts, len(ngrams))
     backoffs = torch.zeros_like(totals).masked_fill_(totals > 0, -torch.inf)
     return (counts / totals[ngrams.prefixes]).log(), backoffs
 
 
 def kneser_ney(ngrams: Ngrams, nodes: Tensor, start: int) -> tuple[Tensor, Tensor]:
     """Interpolated modified Kneser-Ney, down to a uniform distribution over the words."""
-    suffixes = torch.zeros_like(ngrams.keys)
-    suffixes[nodes[1:]] = nodes[:-1]
+    suffixes = torch.zeros_like(ngrams.keys).scatter_(0, nodes[1:].flatten(), nodes[:-1].flatten())
     suffixes[ROOT] = ROOT
     # Below the top order an n-gram counts the different words that precede it. One that opens a
     # sentence has none, and keeps its number of occurrences.
     extensions = torch.bincount(suffixes, minlength=len(ngrams))
     counts = extensions.where(extensions > 0, _occurrences(ngrams, nodes, start))
-    counts[ROOT] = 0
 
-    discounts = torch.zeros_like(counts, dtype=torch.float64)
-    for level in ngrams.levels:
-        discounts[level] = _discounts(counts[level])[counts[level].clamp(max=3)]
-    totals = _sum_by_prefix(ngrams, counts.double())
-    weights = (_sum_by_prefix(ngrams, discounts) / totals).where(totals > 0, 1.0)
-
-    probs = (counts - discounts) / totals[ngrams.prefixes]
+    probs = torch.empty_like(counts, dtype=torch.float64)
     probs[ROOT] = 1 / (ngrams.n_words - 1)  # Every word but the start symbol.
+    weights = torch.ones_like(probs)
     for level in ngrams.levels:
-        probs[level] += weights[ngrams.prefixes[level]] * probs[suffixes[level]]
-    return probs.log(), weights.log()
+        prefixes, seen = ngrams.keys[level] // ngrams.n_words, counts[level].double()
+        discounts = _discounts(counts[level]).take(counts[level].clamp(max=3))
+        totals, spared = (_sum_by(prefixes, part, level.start) for part in (seen, discounts))
+        weights[: level.start] *= (spared / totals).where(totals > 0, 1.0)
+        seen.sub_(discounts).addcmul_(spared.take(prefixes), probs.take(suffixes[level]))
+        probs[level] = seen.div_(totals.take(prefixes))
+    return probs.log_(), weights.log_()
 
 
 def _occurrences(ngrams: Ngrams, nodes: Tensor, start: int) -> Tensor:
@@ -52,8 +50,8 @@ def _occurrences(ngrams: Ngrams, nodes: Tensor, start: int) -> Tensor:
     return counts
 
 
-def _sum_by_prefix(ngrams: Ngrams, values: Tensor) -> Tensor:
-    return torch.zeros_like(values).index_add_(0, ngrams.prefixes, values)
+def _sum_by(groups: Tensor, values: Tensor, size: int) -> Tensor:
+    return values.new_zeros(size).index_add_(0, groups, values)
 
 
 def _discounts(counts: Tensor) -> Tensor:

@@ -127,10 +127,10 @@ class LanguageModel(nn.Module):
     def _score(self, words: Tensor, offsets: Tensor) -> Tensor:
         """log P(word | the words before it in its sentence), shaped [N]."""
         nodes = self.ngrams.find(words, offsets, self.order)
-        scores = self.log_probs[nodes[0]]
+        scores = self.log_probs.take(nodes[0])
         for node, context in zip(nodes[1:], preceding(nodes[:-1], offsets), strict=True):
-            backed_off = scores + self.backoffs[context].where(context != ROOT, 0)
-            scores = self.log_probs[node].where(node != ROOT, backed_off)
+            scores += self.backoffs.take(context).masked_fill_(context == ROOT, 0)
+            scores = self.log_probs.take(node).where(node != ROOT, scores)
         return scores
 
     def save(self, path: FilePath) -> None:

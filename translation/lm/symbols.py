@@ -34,7 +34,8 @@ def encode(words: Iterable[str], vocabulary: Vocabulary) -> np.ndarray:
 def wrap(text: Sentences, vocabulary: Vocabulary, device: torch.device) -> tuple[Tensor, Tensor]:
     """The model's numbers [N + 2 S] with START and END around each sentence, and offsets."""
     offsets = text.offsets + 2 * np.arange(len(text) + 1)
-    words = np.full(offsets[-1], UNK)
-    words[offsets[:-1]], words[offsets[1:] - 1] = START, END
-    words[words == UNK] = encode(text.vocabulary.words, vocabulary)[text.ids]
+    words, inside = np.empty(offsets[-1], np.int64), np.ones(offsets[-1], bool)
+    for places, symbol in [(offsets[:-1], START), (offsets[1:] - 1, END)]:
+        words[places], inside[places] = symbol, False
+    words[inside] = encode(text.vocabulary.words, vocabulary).astype(np.int32).take(text.ids)
     return torch.as_tensor(words, device=device), torch.as_tensor(offsets, device=device)
