@@ -51,29 +51,30 @@ class Inference(Learner):
         width = n_states * (1 if rows.index is not None else 3 if inputs is None else 3 * n_states)
         return Sequences(rows, offsets, states, inputs, 8 * (width + values.shape[1]))
 
-    def _pack(
+    def read(
         self,
         x: Observations,
-        lengths: Lengths | None,
+        lengths: Lengths | None = None,
         labels: Observations = None,
         covariates: Observations = None,
     ) -> tuple[Sequences, Layout]:
+        """Pack and check data as users give it."""
         values, layout = pack(x, lengths)
         labels = None if labels is None else layout.pack(labels, "labels")
         covariates = None if covariates is None else layout.pack(covariates, "covariates")
         return self.prepare(values, layout, labels, covariates), layout
 
-    def _read(
+    def _on_device(
         self, x: Observations, lengths: Lengths | None, given: Given
     ) -> tuple[Sequences, Layout]:
-        data, layout = self._pack(x, lengths, **given)
+        data, layout = self.read(x, lengths, **given)
         return data.to(self.device), layout
 
     def log_prob(
         self, x: Observations, lengths: Lengths | None = None, **given: Unpack[Given]
     ) -> Tensor:
         """log P(observations), [B] or [] for one sequence; with labels, of both. Differentiable."""
-        data, layout = self._read(x, lengths, given)
+        data, layout = self._on_device(x, lengths, given)
         return layout.per_sequence(self.sequence_likelihoods(data))
 
     def forward(
@@ -87,7 +88,7 @@ class Inference(Learner):
         self, x: Observations, lengths: Lengths | None = None, **given: Unpack[Given]
     ) -> PerStep:
         """log P(observations up to t, state at t), shaped [..., T, K]."""
-        data, layout = self._read(x, lengths, given)
+        data, layout = self._on_device(x, lengths, given)
         return layout.per_step(ops.log_alpha(**self.problem(data)), -torch.inf)
 
     @torch.no_grad()
@@ -95,7 +96,7 @@ class Inference(Learner):
         self, x: Observations, lengths: Lengths | None = None, **given: Unpack[Given]
     ) -> PerStep:
         """log P(observations after t | state at t), shaped [..., T, K]."""
-        data, layout = self._read(x, lengths, given)
+        data, layout = self._on_device(x, lengths, given)
         return layout.per_step(ops.log_beta(**self.problem(data)), -torch.inf)
 
     @torch.no_grad()
@@ -106,7 +107,7 @@ class Inference(Learner):
 
         Unlike `posteriors`, step t never sees later data, so it is safe to backtest on.
         """
-        data, layout = self._read(x, lengths, given)
+        data, layout = self._on_device(x, lengths, given)
         log_probs, log_scales = ops.forward(**self.problem(data))
         self.require_possible(data, log_scales)
         return layout.per_step(log_probs.exp_())
@@ -116,7 +117,7 @@ class Inference(Learner):
         self, x: Observations, lengths: Lengths | None = None, **given: Unpack[Given]
     ) -> PerStep:
         """P(state at t | the whole sequence), shaped [..., T, K]."""
-        data, layout = self._read(x, lengths, given)
+        data, layout = self._on_device(x, lengths, given)
         probs, log_likelihoods = ops.posteriors(**self.problem(data))
         self.require_possible(data, log_likelihoods)
         return layout.per_step(probs)
@@ -126,7 +127,7 @@ class Inference(Learner):
         self, x: Observations, lengths: Lengths | None = None, **given: Unpack[Given]
     ) -> PerStep:
         """P(state i at t, state j at t + 1 | the whole sequence), shaped [..., T - 1, K, K]."""
-        data, layout = self._read(x, lengths, given)
+        data, layout = self._on_device(x, lengths, given)
         self.require_possible(data)
         return layout.of_moves().per_step(ops.pair_posteriors(**self.problem(data)))
 
@@ -135,7 +136,7 @@ class Inference(Learner):
         self, x: Observations, lengths: Lengths | None = None, **given: Unpack[Given]
     ) -> tuple[PerStep, Tensor]:
         """The most probable states [..., T], -1 in padding, and log P(states, observations)."""
-        data, layout = self._read(x, lengths, given)
+        data, layout = self._on_device(x, lengths, given)
         states, scores = ops.viterbi(**self.problem(data))
         self.require_possible(data, scores)
         return layout.per_step(states, -1), layout.per_sequence(scores)
@@ -148,7 +149,7 @@ class Inference(Learner):
 
         Where a sequence has fewer possible paths, the rest have the log probability -inf.
         """
-        data, layout = self._read(x, lengths, given)
+        data, layout = self._on_device(x, lengths, given)
         paths, scores = ops.n_best(**self.problem(data), n=n)
         self.require_possible(data, scores[0])
         return [
@@ -167,7 +168,7 @@ class Inference(Learner):
         **given: Unpack[Given],
     ) -> PerStep:
         """`n` paths drawn from P(states | observations): [n, ..., T], or a list of [n, T]."""
-        data, layout = self._read(x, lengths, given)
+        data, layout = self._on_device(x, lengths, given)
         check_size(n * data.n_steps, 1)
         self.require_possible(data)
         with seeded(seed, self.device):
@@ -183,7 +184,7 @@ class Inference(Learner):
     ) -> Tensor:
         """log P(states), or with `x` log P(states | observations). Differentiable."""
         if x is not None:
-            data, layout = self._read(x, lengths, {"labels": states, "covariates": covariates})
+            data, layout = self._on_device(x, lengths, {"labels": states, "covariates": covariates})
             alone = self.sequence_likelihoods(replace(data, labels=None))
             self.require_possible(replace(data, labels=None), alone)
             return layout.per_sequence(self.sequence_likelihoods(data) - alone)
@@ -227,7 +228,7 @@ class Inference(Learner):
         **given: Unpack[Given],
     ) -> Forecast:
         """The `steps` steps after each sequence. `future_covariates` [steps, C] serves them all."""
-        data, layout = self._read(x, lengths, given)
+        data, layout = self._on_device(x, lengths, given)
         last, log_likelihoods = ops.forward_message(**self.problem(data))
         self.require_possible(data, log_likelihoods)
         past = (
@@ -253,7 +254,7 @@ class Inference(Learner):
         in the distribution function. Missing cells are NaN.
         """
         check_choice("kind", kind, ("ordinary", "forecast"))
-        data, layout = self._read(x, lengths, given)
+        data, layout = self._on_device(x, lengths, given)
         return layout.per_step(
             diagnostics.pseudo_residuals(self, data, kind == "ordinary"), torch.nan
         )

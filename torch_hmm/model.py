@@ -159,7 +159,7 @@ class HMM(Inference):
         """
         settings = Settings(**options)
         with torch.no_grad():
-            data, _ = self._pack(x, lengths, labels, covariates)
+            data, _ = self.read(x, lengths, labels, covariates)
         self.fit_sequences(data, settings, priors)
         self.warn_of_faults(budgeted="max_iter" in options)
         return self
@@ -196,7 +196,7 @@ class HMM(Inference):
         self, x: Observations, lengths: Lengths | None = None, **given: Unpack[Given]
     ) -> dict[str, float]:
         """The "log_likelihood" of all the data, and its "aic" and "bic", which are better low."""
-        return diagnostics.criteria(self, self._read(x, lengths, given)[0])
+        return diagnostics.criteria(self, self._on_device(x, lengths, given)[0])
 
     def standard_errors(
         self, x: Observations, lengths: Lengths | None = None, **given: Unpack[Given]
@@ -206,7 +206,7 @@ class HMM(Inference):
         They are NaN for what is fixed, lies on a boundary or is not determined by the data.
         """
         wide = deepcopy(self).double()
-        return diagnostics.standard_errors(wide, wide._read(x, lengths, given)[0])
+        return diagnostics.standard_errors(wide, wide._on_device(x, lengths, given)[0])
 
     def summary(self, errors: dict[str, Tensor] | None = None) -> str:
         """The model as text, with any `standard_errors`."""

@@ -143,9 +143,11 @@ def _draw_over_time(wide: np.ndarray, model: HMM, data: _Data, n_columns: int) -
             for first in firsts:
                 axes.axvline((times[first - 1] + times[first]) / 2, color="black", linewidth=0.6)
     if model.n_states <= _MOST_NAMES:
-        names = [f"state {name}" for name in state_names(model)]
+        names = [name[:20] for name in model.state_names or ()]
+        names = names or [f"state {name}" for name in state_names(model)]
         handles = [Patch(color=colour) for colour in colours]
-        wide[0].legend(handles, names, ncols=7, loc="lower left", bbox_to_anchor=(0, 1))
+        across = 110 // (max(map(len, names)) + 9)
+        wide[0].figure.legend(handles, names, ncols=across, loc="outside upper center")
     wide[0].margins(x=0.005)
 
 
@@ -185,9 +187,12 @@ def _draw_symbols(
         return
     common = np.bincount(codes, minlength=len(names))[: len(names)].argsort()[::-1][:4]
     middles, shares = _binned(times, 100), _binned(codes[:, None] == common, 100)
-    for code, share, style in zip(common, shares.T, ("-", "--", ":", "-."), strict=False):
-        axes.plot(middles, share, style, color="0.15", linewidth=0.9)
-        axes.annotate(f" {names[code]}", (middles[-1], share[-1]), va="center")
+    lines = [
+        axes.plot(middles, share, style, color="0.15", linewidth=0.9)[0]
+        for share, style in zip(shares.T, ("-", "--", ":", "-."), strict=False)
+    ]
+    labels = [names[code][:20] for code in common]
+    axes.legend(lines, labels, title="share of", loc="upper left", bbox_to_anchor=(1, 1))
     strip = colours[path[:: -(-len(path) // _MOST_POINTS)]][None]
     axes.imshow(
         strip,

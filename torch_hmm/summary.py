@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 
 _MOST_COLUMNS = 12
 _TOP = 6
+_SHARES = ("probs", "weights")
 
 
 def state_names(model: "HMM") -> list[str]:
@@ -57,17 +58,25 @@ def summarise(model: "HMM", errors: Mapping[str, Tensor]) -> str:
     chain["mean stay"] = _cells(model.dwell_times(), None, ".1f")
     blocks = [heading, _by_state("state", states, list(chain), np.stack(list(chain.values()), 1))]
     if len(states) <= _MOST_COLUMNS:
-        blocks.append(_by_state("from \\ to", states, states, cells("transitions", ".4f")))
+        digits = ".7f" if (model.dwell_times().nan_to_num(posinf=0) > 200).any() else ".4f"
+        blocks.append(_by_state("moves to", states, states, cells("transitions", digits)))
     else:
         blocks.append(_likeliest("next states", states, states, estimates["transitions"]))
     if "slopes" in estimates:
         covariates = model.metadata.get("covariates") or range(model.chain.n_covariates)
         for name, slopes in zip(covariates, cells("slopes", ".4g"), strict=True):
             title = f"Slope of the log odds against staying, on covariate {name}\n"
-            blocks.append(title + _by_state("from \\ to", states, states, slopes))
+            blocks.append(title + _by_state("moves to", states, states, slopes))
     for number, (part, span) in enumerate(parts_of(model.emissions)):
         prefix = f"{number}." * isinstance(model.emissions, Columns)
-        own = {name: cells(prefix + name) for name in part.estimates()} if _is_small(part) else {}
+        own = (
+            {
+                name: cells(prefix + name, ".5f" if name in _SHARES else ".5g")
+                for name in part.estimates()
+            }
+            if _is_small(part)
+            else {}
+        )
         blocks += _emissions(part, own, states, column_names(model)[span])
     return "\n\n".join(blocks)
 

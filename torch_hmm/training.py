@@ -12,7 +12,7 @@ from torch import Tensor, nn
 from latentfit.devices import Device, resolve_device
 from latentfit.errors import InputError
 from latentfit.interruption import interruption
-from latentfit.report import Report, Step
+from latentfit.report import Report, Step, Stop
 from latentfit.settings import Backend, FitOptions, Settings
 from latentfit.solvers import make_solver
 from torch_hmm.chain import Chain
@@ -34,7 +34,7 @@ from torch_hmm.sequences import Sequences
 MAX_RESTARTS = 10_000
 
 # Where iterations are cheap, EM goes on until the five digits of a summary are all right.
-_FEW_STEPS, _FINE_TOL = 2_000, 1e-9
+_FEW_STEPS, _FINE_TOL, _FINE_ITERATIONS = 2_000, 1e-9, 50
 # Tagged text never shows every move, and new text that makes one must not be impossible.
 _FOR_NEW_TEXT = Priors(start=0.1, transitions=0.1)
 
@@ -165,16 +165,26 @@ class Recipe:
         if priors is None and data.labels is not None and _has_unknown_symbol(model):
             priors = _FOR_NEW_TEXT
         settings, by_em = self.settings, self.settings.method == "em"
-        if by_em and "tol" not in self.options and data.n_steps <= _FEW_STEPS:
-            settings = replace(settings, tol=_FINE_TOL)
         with interruption:
             earlier = self._start(model, data, priors)
             model.fit_sequences(
                 data, settings, priors, earlier, MomentumEM if by_em else make_solver
             )
+            if by_em and "tol" not in self.options and data.n_steps <= _FEW_STEPS:
+                self._polish(model, data, priors)
         free = self.labels is None and bool(model.chain.raw_transitions.allowed.all())
         if free and not isinstance(self.families, nn.Module):
             _sort_states(model)
+
+    def _polish(self, model: HMM, data: Sequences, priors: Priors | None) -> None:
+        """Take a converged fit a little further."""
+        if not (report := model.report) or not report.converged:
+            return
+        limit = min(report.iterations + _FINE_ITERATIONS, self.settings.max_iter)
+        fine = replace(self.settings, tol=_FINE_TOL, max_iter=limit)
+        model.fit_sequences(data, fine, priors, report.history[:-1], MomentumEM)
+        if model.report.stop is Stop.OUT_OF_ITERATIONS:
+            model.report.stop = Stop.CONVERGED
 
     def _start(self, model: HMM, data: Sequences, priors: Priors | None) -> Sequence[Step]:
         """Move the model to the best of many starts. Returns the history that the fit goes on."""
@@ -183,7 +193,7 @@ class Recipe:
         known = model.n_states == 1 or (data.labels is not None and bool((data.labels >= 0).all()))
         mixed = any(isinstance(part, GaussianMixture) for part in model.emissions.modules())
         if known and not mixed and restarts is None:
-            restarts = 1
+            restarts, settings = 1, replace(settings, max_iter=1)
         some = excerpt(model, data, allowed is not None or model.chain.has_end, random)
         chain = model.chain
         if data.covariates is not None:
@@ -194,7 +204,7 @@ class Recipe:
         model.emissions = winner.emissions
         model.chain.load_state_dict(winner.chain.state_dict(), strict=False)
         if winner.report and some is data and settings.method == "em":
-            return _ascent(winner.report)[: settings.max_iter - 1]
+            return _ascent(winner.report)[: self.settings.max_iter - 1]
         loosen(model)
         return ()
 

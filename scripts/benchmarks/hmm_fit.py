@@ -1,131 +1,195 @@
-"""How often the default fit finds the best known optimum, and how long it takes, beside hmmlearn."""
+"""The HMM's features through Python and through the command, small and large."""
 
-import logging
-import statistics
-import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
 import harness
 import numpy as np
+import torch
 
-import torch_hmm
+import torch_hmm as th
+from latentfit.model import Statistics
 
-# File, column, emissions, states, and the best known negative log-likelihood.
-CASES = [
-    ("earthquakes.csv", "count", "poisson", 2, 341.8787),
-    ("earthquakes.csv", "count", "poisson", 3, 328.5275),
-    ("earthquakes.csv", "count", "poisson", 4, 326.2850),
-    ("geyser.csv", "waiting", "gaussian", 2, 1092.3995),
-    ("geyser.csv", "waiting", "gaussian", 3, 1050.3263),
-    ("speed.csv", "rt", "gaussian", 2, 88.7306),
-    ("lambda_phage.fa", (), "categorical", 2, 66678.0713),
-]
-WITHIN = 0.1
+MOVES = 0.9 * np.eye(4) + 0.025
+MEANS = np.random.default_rng(0).normal(0, 1.5, (4, 3))
+SHARES = np.random.default_rng(0).dirichlet([1] * 3, 4)
+FAMILIES = {
+    "categorical": lambda: th.Categorical(SHARES),
+    "Poisson": lambda: th.Poisson(10 * SHARES),
+    "negative binomial": lambda: th.NegativeBinomial(10 * SHARES, 3),
+    "Bernoulli": lambda: th.Bernoulli(SHARES),
+    "multinomial": lambda: th.Multinomial(SHARES, 10),
+    "diagonal Gaussian": lambda: th.Gaussian(MEANS, 1),
+    "full Gaussian": lambda: th.Gaussian(MEANS, covariances=[np.eye(3) + 0.3] * 4),
+    "Student t": lambda: th.StudentT(MEANS, 1, 4),
+    "mixture of 2": lambda: th.GaussianMixture(
+        [[0.5] * 2] * 4, np.stack([MEANS, MEANS + 3], 1), np.ones((4, 2))
+    ),
+    "autoregressive": lambda: th.Autoregressive(MEANS, [[0.5 * np.eye(3)]] * 4, variances=1),
+    "torch.distributions.Gamma": lambda: th.Family(
+        torch.distributions.Gamma, concentration=1 + 10 * SHARES, rate=np.ones((4, 3))
+    ),
+}
 
 
-def ten_hmmlearn_fits(x: np.ndarray, emissions: str, states: int, mode: str) -> list[Any]:
-    """Run until a step gains less than hmmlearn's own default tolerance."""
-    from hmmlearn import hmm
+def model_of(family: str, **structure: Any) -> th.HMM:
+    return th.HMM([0.25] * 4, MOVES, FAMILIES[family](), **structure)
 
-    family = {"poisson": hmm.PoissonHMM, "gaussian": hmm.GaussianHMM}.get(
-        emissions, hmm.CategoricalHMM
+
+def milliseconds(function: Callable[[], Any]) -> float:
+    return 1000 * harness.measure(function, budget=0.1).seconds
+
+
+def family_rows(sizes: list[int]) -> Iterator[list[Any]]:
+    def timings(family: str, size: int) -> list[float]:
+        model = model_of(family)
+        x = model.sample(size, seed=0)[0]
+        tasks = [lambda: model.sample(size), lambda: model.posteriors(x)]
+        return [*map(milliseconds, [*tasks, lambda: model.fit(x, max_iter=1, progress=False)])]
+
+    for family in FAMILIES:
+        yield [family, *np.transpose([timings(family, size) for size in sizes]).flat]
+
+
+def features(size: int) -> dict[str, Callable[[], Any]]:
+    model = model_of("diagonal Gaussian")
+    x, states = model.sample(size, seed=0)
+    gaps = x.masked_fill(
+        torch.rand(x.shape, generator=torch.Generator().manual_seed(0)) < 0.1, torch.nan
     )
-    return [
-        family(states, n_iter=10_000, random_state=seed, implementation=mode).fit(x)
-        for seed in range(10)
-    ]
+    driven, z = model_of("diagonal Gaussian", slopes=np.zeros((1, 4, 4))), np.sin(np.arange(size))
+    full, fitted = model_of("full Gaussian"), model_of("diagonal Gaussian").fit(x)
+
+    def stream() -> None:
+        running = model.stream()
+        for chunk in x.split(100):
+            running.update(chunk)
+
+    return {
+        "default fit": lambda: th.fit(x, 4, progress=False),
+        "fit to labelled states": lambda: th.fit(x, labels=states, progress=False),
+        "EM step with covariates": lambda: driven.fit(x, covariates=z, max_iter=1, progress=False),
+        "EM step, full covariances, 10% missing": lambda: full.fit(
+            gaps, max_iter=1, progress=False
+        ),
+        "filter": lambda: model.filter(x),
+        "stream, 100 steps a chunk": stream,
+        "10 best paths": lambda: model.n_best(x, 10),
+        "10 posterior paths": lambda: model.sample_paths(x, 10),
+        "forecast 10 steps, with quantiles": lambda: model.forecast(x, 10).quantiles([0.05, 0.95]),
+        "pseudo-residuals": lambda: model.pseudo_residuals(x),
+        "standard errors": lambda: fitted.standard_errors(x),
+    }
 
 
-def optimum_rows(seeds: int, with_peer: bool) -> Iterator[list[Any]]:
-    for name, column, emissions, states, best in CASES:
-        x = torch_hmm.read_sequences(harness.data_folder() / "hmm" / name, column, emissions).values
-        x = np.unique(x, return_inverse=True)[1] if emissions == "categorical" else x
-        x = x.astype(int) if emissions == "poisson" else x
-        torch_hmm.fit(x, states, emissions, max_iter=2)
-        runs = [
-            harness.measure(
-                lambda: torch_hmm.fit(x, states, emissions, seed=seed),  # noqa: B023
-                budget=0,
-                warm=False,
-            )
-            for seed in range(seeds)
-        ]
-        models = [run.result for run in runs if not any(run.result.degenerate())]
-        found = sum(-model.log_prob(x).item() < best + WITHIN for model in models)
-        ours = statistics.median(run.seconds for run in runs)
-        row = [f"{name}, {states}", f"{found} of {seeds}", 1000 * ours]
-        if not with_peer:
-            yield [*row, None, None, None]
-            continue
-        theirs = min(
-            (
-                harness.measure(
-                    lambda: ten_hmmlearn_fits(x, emissions, states, mode), budget=0, warm=False
-                )
-                for mode in ("log", "scaling")
-            ),
-            key=lambda timing: timing.seconds,
-        )
-        check_peer(theirs.result[0], x)
-        hits = sum(-peer.score(x) < best + WITHIN for peer in theirs.result)
-        yield [*row, f"{hits} of 10", 1000 * theirs.seconds, theirs.seconds / ours]
-
-
-def check_peer(peer: Any, x: np.ndarray) -> None:
-    """The same parameters must give the same likelihood in both libraries."""
-    if hasattr(peer, "means_"):
-        emissions = torch_hmm.Gaussian(peer.means_, covariances=peer.covars_)
-    elif hasattr(peer, "lambdas_"):
-        emissions = torch_hmm.Poisson(peer.lambdas_)
-    else:
-        emissions = torch_hmm.Categorical(peer.emissionprob_)
-    ours = torch_hmm.HMM(peer.startprob_, peer.transmat_, emissions).log_prob(x).item()
-    np.testing.assert_allclose(ours, peer.score(x), rtol=1e-9)
+def feature_rows(sizes: list[int]) -> Iterator[list[Any]]:
+    by_size = [features(size) for size in sizes]
+    for name in by_size[0]:
+        yield [name, *(milliseconds(tasks[name]) for tasks in by_size)]
 
 
 def command_rows(sizes: list[int]) -> Iterator[list[Any]]:
-    """Each command on a table of three Gaussian columns from four states."""
-    means = np.random.default_rng(0).normal(0, 1.5, (4, 3))
-    truth = torch_hmm.HMM("stationary", 0.9 * np.eye(4) + 0.025, torch_hmm.Gaussian(means, 1))
+    truth = model_of("diagonal Gaussian")
+    truth.metadata["columns"] = ["a", "b", "c"]
     with TemporaryDirectory() as folder:
-        source, table, model, out = (
-            Path(folder, n) for n in ("truth", "x.csv", "model", "out.csv")
-        )
-        truth.metadata["columns"] = ["a", "b", "c"]
+        source, model, out = (Path(folder, name) for name in ("truth", "model", "out.csv"))
         truth.save(source)
-        for size in sizes:
-            for command in (
-                ("sample", source, "--steps", size, "-o", table),
-                ("fit", table, "--columns", "a,b,c", "--states", 4, "-o", model),
-                ("score", model, table),
-                ("decode", model, table, "-o", out),
-                ("forecast", model, table),
-                ("plot", model, table),
-            ):
-                done = harness.run_command("hmm", *command)
-                yield [command[0], f"{size:,}", done.seconds, done.peak_megabytes]
+        for command in (
+            ("sample", source, "--steps", "SIZE", "-o", "TABLE"),
+            ("fit", "TABLE", "--columns", "a,b,c", "--states", 4, "-o", model),
+            ("score", model, "TABLE"),
+            ("decode", model, "TABLE", "-o", out),
+            ("forecast", model, "TABLE"),
+            ("plot", model, "TABLE"),
+        ):
+            filled = [{"SIZE": size, "TABLE": Path(folder, f"{size}.csv")} for size in sizes]
+            runs = [harness.run_command("hmm", *(f.get(w, w) for w in command)) for f in filled]
+            yield [command[0], *(run.seconds for run in runs), runs[-1].peak_megabytes]
+
+
+def tagging_rows() -> Iterator[list[Any]]:
+    train, test = (
+        th.read_sequences(path, "word", sequence="sentence", labels="tag")
+        for path in (harness.data_folder() / f"hmm/ewt_{part}.tsv" for part in ("train", "test"))
+    )
+    fitting = harness.measure(lambda: th.fit(train.values, **train.given(), progress=False))
+    tagging = harness.measure(lambda: fitting.result.viterbi(test.values, test.lengths)[0])
+    tags = np.array(fitting.result.state_names)[tagging.result]
+    yield ["ours", 100 * (tags == test.labels).mean(), fitting.seconds, tagging.seconds]
+    if harness.installed("nltk"):
+        from nltk.tag import HiddenMarkovModelTagger
+
+        def sentences(recording: Any) -> list[list[tuple[str, str]]]:
+            pairs = np.column_stack([recording.values, recording.labels])
+            return [
+                list(map(tuple, part)) for part in np.split(pairs, recording.lengths.cumsum()[:-1])
+            ]
+
+        given, asked = sentences(train), sentences(test)
+        fitting = harness.measure(
+            lambda: HiddenMarkovModelTagger.train(given), budget=0, warm=False
+        )
+        tagging = harness.measure(lambda: fitting.result.accuracy(asked), budget=0, warm=False)
+        yield ["NLTK", 100 * tagging.result, fitting.seconds, tagging.seconds]
+
+
+@torch.no_grad()
+def reduction_rows(steps: int) -> Iterator[list[Any]]:
+    """The statistics that ranks add up, beside the time in which one rank makes them."""
+    random = np.random.default_rng(0)
+    for name, emissions in {
+        "16 states, 8 Gaussian columns": th.Gaussian(random.normal(size=(16, 8)), 1),
+        "45 states, 10,000 symbols": th.Categorical(random.dirichlet([1] * 10_000, 45)),
+    }.items():
+        count, lengths = emissions.n_states, [200] * (steps // 200)
+        model = th.HMM([1 / count] * count, random.dirichlet([1] * count, count), emissions)
+        x, totals = torch.cat(model.sample(lengths, seed=0)[0]), Statistics()
+        model.e_step(model.read(x, lengths)[0], totals)
+        step = milliseconds(lambda: model.fit(x, lengths, max_iter=1))  # noqa: B023
+        yield [name, sum(total.nbytes for total in totals.values()) / 1000, step]
 
 
 def main() -> None:
+    parts = ["families", "features", "commands", "tagging", "ranks"]
     parser = harness.arguments(__doc__)
-    parser.add_argument("--only", choices=["optimum", "commands"])
+    parser.add_argument("--parts", nargs="+", choices=parts, default=parts)
     args = parser.parse_args()
-    warnings.filterwarnings("ignore", ".*read as one sequence")
-    logging.getLogger("hmmlearn").setLevel(logging.ERROR)
-    if args.only != "commands":
-        harness.print_table(
-            "HMM: the default fit",
-            ["data, states", "best found", "ms", "hmmlearn: best found", "ten fits, ms", "ratio"],
-            optimum_rows(3 if args.quick else 50, harness.installed("hmmlearn")),
-        )
-    if args.only != "optimum":
-        sizes = [1000] if args.quick else [1000, 100_000, 1_000_000]
-        harness.print_table(
-            "HMM: commands", ["command", "rows", "seconds", "peak MB"], command_rows(sizes)
-        )
+    sizes = [1000] if args.quick else [1000, 100_000]
+    rows = sizes if args.quick else [*sizes, 1_000_000]
+    by_size = [
+        f"{task}, {size:,}" for task in ("sample", "posteriors", "EM step") for size in sizes
+    ]
+    tables = {
+        "families": (
+            "Emissions: 4 states, 3 columns, by steps (ms)",
+            ["family", *by_size],
+            family_rows(sizes),
+        ),
+        "features": (
+            "Features: 4 states, 3 Gaussian columns (ms)",
+            ["feature", *(f"{size:,} steps" for size in sizes)],
+            feature_rows(sizes),
+        ),
+        "commands": (
+            "Commands on the same data, start-up included (s)",
+            ["latentfit hmm", *(f"{size:,} rows" for size in rows), "peak MB"],
+            command_rows(rows),
+        ),
+        "tagging": (
+            "Tagging English-EWT",
+            ["tagger", "accuracy (%)", "fit (s)", "tag (s)"],
+            tagging_rows(),
+        ),
+        "ranks": (
+            "What ranks add up in an EM iteration",
+            ["model", "kB", "iteration on 200,000 steps (ms)"],
+            reduction_rows(200_000),
+        ),
+    }
+    for part in args.parts[:3] if args.quick else args.parts:
+        harness.print_table(*tables[part])
 
 
 if __name__ == "__main__":

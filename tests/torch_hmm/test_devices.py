@@ -46,7 +46,7 @@ def test_kernels_have_second_derivatives(family):
 def test_an_em_iteration_never_reads_the_device(family, start):
     """A meta tensor has no values, so reading one, or mixing it with the CPU's, is an error."""
     model = th.HMM(start, TRANSITIONS, FAMILIES[family][0]())
-    data, _ = model._pack(draw(model, 12, missing=0.2), [5, 7], labels=[0] + [-1] * 11)
+    data, _ = model.read(draw(model, 12, missing=0.2), [5, 7], labels=[0] + [-1] * 11)
     model.adapt(data)
     model.to("meta")
     with torch.no_grad():

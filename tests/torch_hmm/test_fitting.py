@@ -86,7 +86,7 @@ def test_momentum_reaches_plain_ems_optimum_in_far_fewer_iterations(device):
     x = draw(th.HMM(START, TRANSITIONS, th.Gaussian([0, 1], variances=1)), 500)
     plain = th.HMM([0.5, 0.5], [[0.6, 0.4], [0.4, 0.6]], th.Gaussian([0, 1], 1)).to(device)
     fast = deepcopy(plain)
-    fast.fit_sequences(fast._pack(x, None)[0], Settings(), None, solver=MomentumEM)
+    fast.fit_sequences(fast.read(x, None)[0], Settings(), None, solver=MomentumEM)
     plain.fit(x, max_iter=5000)
     assert_rises(fast)
     assert fast.report.log_likelihood == pytest.approx(fast.log_prob(x).item(), abs=1e-9)
