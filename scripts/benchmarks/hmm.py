@@ -62,6 +62,15 @@ def time_task(workload: Workload, task: str, function: Callable[[], Any], compil
     return 1000 * seconds, summary
 
 
+def time_product(workload: Workload, dtype: str) -> float:
+    """The milliseconds that [N, K] times [K, K] takes, in the faster of PyTorch and NumPy."""
+    left = np.ones((len(workload.data), workload.states), dtype)
+    right, out = np.ones((workload.states,) * 2, dtype), np.empty_like(left)
+    tensors = [torch.from_numpy(array) for array in (left, right, out)]
+    products = (lambda: torch.mm(*tensors[:2], out=tensors[2]), lambda: np.matmul(left, right, out))
+    return 1000 * min(measure(product, budget=0.03).seconds for product in products)
+
+
 def compare(workload: Workload, dtypes: list[str], tasks: list[str]) -> Iterator[list[Any]]:
     """A row for each task. A peer whose result differs from ours is timed, and marked."""
     hmmlearn = hmmlearn_tasks(workload) if installed("hmmlearn") else {}
@@ -69,9 +78,7 @@ def compare(workload: Workload, dtypes: list[str], tasks: list[str]) -> Iterator
     for dtype in dtypes:
         ours = our_tasks(workload, dtype)
         dynamax = dynamax_tasks(workload, dtype) if installed("dynamax") else {}
-        left = torch.ones(len(workload.data), workload.states, dtype=getattr(torch, dtype))
-        right, out = left.new_ones(workload.states, workload.states), torch.empty_like(left)
-        product = 1000 * measure(lambda: torch.mm(left, right, out=out), budget=0.05).seconds  # noqa: B023
+        product = time_product(workload, dtype)
         for task in tasks:
             our_time, answer = time_task(workload, task, ours[task], True)
             by_dynamax = time_task(workload, task, dynamax[task], True) if dynamax else None

@@ -37,6 +37,15 @@ class Flow(NamedTuple):
     pairs: Tensor
 
 
+def _sum_by_row(values: Tensor, index: Tensor, rows: int) -> Tensor:
+    """Float64 sums [rows, K]. A small table is copied, or a GPU's threads would queue for it."""
+    copies = min(len(index) // (1024 * rows), 256) + 1
+    if copies > 1:
+        index = index + rows * (torch.arange(len(index), device=index.device) % copies)
+    table = values.new_zeros(copies * rows, values.shape[1], dtype=torch.float64)
+    return table.index_add_(0, index, values.double()).view(copies, rows, -1).sum(0)
+
+
 class Solver(ABC):
     """The recursions on one trellis, without autograd."""
 
@@ -88,8 +97,7 @@ class Solver(ABC):
         del filtered
         first = steps[trellis.upload(trellis.firsts)]
         if trellis.emission_index is not None:
-            table = steps.new_zeros(trellis.emissions.shape, dtype=torch.float64)
-            steps = table.index_add_(0, trellis.emission_index, steps.double())
+            steps = _sum_by_row(steps, trellis.emission_index, len(trellis.emissions))
         return Counts(
             log_likelihood,
             first if trellis.start.dim() == 2 else first.sum(0),

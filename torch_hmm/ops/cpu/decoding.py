@@ -12,7 +12,6 @@ from torch_hmm.ops.cpu.arrays import (
     emission_row,
     matrix_number,
     own_row,
-    peak,
     step_at,
 )
 from torch_hmm.ops.cpu.matrices import Matrices, band, fetch, new_matrices
@@ -22,6 +21,7 @@ from torch_hmm.ops.cpu.simd import (
     if_below,
     inlined,
     lanes,
+    largest,
     load,
     maximum,
     read,
@@ -39,7 +39,7 @@ def _best_scores(
 ) -> float:
     """Fill in a run's pointers, leave its last scores in `work[0]`, and return their offset."""
     states, length, lowest = matrices.states, arrays.lengths[run], filled(work, -math.inf)
-    offset, sums = 0.0, filled(work, 0)
+    offset, sums, tops = 0.0, filled(work, 0), lowest
     for time in range(length):
         step, row = step_at(arrays, run, time), (length - 1 - time) % 2
         source = emission_row(arrays, step)
@@ -47,10 +47,11 @@ def _best_scores(
             copy_scores(arrays.start, own_row(arrays.start, run), work, row)
             for j in range(0, states, lanes(work)):
                 store(work, row, j, load(work, row, j) + read(arrays.emissions, source, j, lowest))
-                sums = sums + load(work, row, j)
+                sums, tops = sums + load(work, row, j), maximum(tops, load(work, row, j))
             continue
         slot = fetch(arrays, matrices, matrix_number(arrays, step))
-        shift = peak(work, 1 - row, states)
+        shift, tops = largest(tops), lowest
+        shift = shift if shift > -math.inf else work.dtype.type(0)
         offset += matrices.peaks[slot] + shift
         for j in range(0, states, lanes(work)):
             low, high = band(matrices, slot, j)
@@ -60,9 +61,10 @@ def _best_scores(
                 origins = if_below(best, scores, origin, origins)
                 best, origin = maximum(scores, best), origin + 1
             emitted = read(arrays.emissions, source, j, lowest)
-            store(work, row, j, (best - shift) + emitted)
+            best = (best - shift) + emitted
+            store(work, row, j, best)
             store(pointers, step, j, origins)
-            sums = sums + emitted
+            sums, tops = sums + emitted, maximum(tops, best)
     # A maximum can pass over a NaN, and a sum cannot.
     return math.nan if math.isnan(total(sums)) else offset
 

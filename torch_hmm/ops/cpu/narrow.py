@@ -20,17 +20,19 @@ from torch_hmm.ops.cpu.arrays import (
     no_record,
     own_row,
     record_row,
+    shares_transitions,
     step_at,
     tally_step,
 )
 from torch_hmm.ops.cpu.bounds import Bounds, is_safe, negligible
 from torch_hmm.ops.cpu.elementary import exp, log
 from torch_hmm.ops.cpu.matrices import Matrices, fetch, new_matrices
-from torch_hmm.ops.cpu.products import row_product
 from torch_hmm.ops.cpu.simd import (
     REGISTER_BYTES,
     add_to,
     allocating,
+    any_below,
+    element,
     filled,
     first_lanes,
     helper,
@@ -52,7 +54,8 @@ from torch_hmm.ops.cpu.simd import (
 
 MOST_STATES = REGISTER_BYTES // 8
 
-_LEAST_SUM, _FRESH_SUM, _LARGEST_SUM = 1e-40, 1e-15, 1e3
+# The range of the largest α, and the sum that rescaling restores.
+_LEAST, _MOST, _FRESH_SUM = 1e-40, 1e3, 1e-15
 
 
 class Work(NamedTuple):
@@ -84,6 +87,19 @@ def _new_work(arrays: Arrays, runs: np.ndarray) -> Work:
     return Work(new_matrices(arrays, peaks, False, True), table, peaks, rows)
 
 
+@inlined
+def _product(values: Any, matrix: np.ndarray, top: int, states: int) -> Any:
+    """A register times the matrix that begins at row `top`."""
+    even, odd = load(matrix, top, 0) * element(values, 0), filled(matrix, -0.0)
+    for i in range(1, MOST_STATES, 2):
+        if i >= states:
+            break
+        odd = multiply_add(load(matrix, top + i, 0), element(values, i), odd)
+        if i + 1 < min(states, MOST_STATES):
+            even = multiply_add(load(matrix, top + i + 1, 0), element(values, i + 1), even)
+    return even + odd
+
+
 @helper
 def _forward(
     arrays: Arrays,
@@ -94,53 +110,62 @@ def _forward(
     record: Record,
     history: np.ndarray,
 ) -> None:
-    """Bound a run's log-likelihood. `history` gets each step's α, or if it has one row the last."""
+    """Bound a run's log-likelihood, and fill any `history` with each step's α."""
     matrices, states, length = work.matrices, arrays.emissions.shape[1], arrays.lengths[run]
-    lowest, limit, advance = filled(history, -math.inf), negligible(history), len(history) > 1
+    lowest, limit = filled(history, -math.inf), negligible(history)
+    limits = first_lanes(filled(history, limit), states, 0)
     entering = read(arrays.start, own_row(arrays.start, run), 0, lowest)
     predicted, shift = _exponentiate(entering)
-    least, least_sum = filled(history, 1), 1.0
-    subtracted, log_sum, sum_before = 0.0, 0.0, 1.0
+    alpha = least = filled(history, 1)
+    subtracted, log_sum, least_sum, top = 0.0, 0.0, 1.0, 0
+    step, closing = arrays.firsts[run], length - 1 if len(arrays.end) else -1
     for time in range(length):
-        step, row = step_at(arrays, run, time), time * advance
         if time:
-            slot = fetch(arrays, matrices, matrix_number(arrays, step))
-            shift, top = matrices.peaks[slot], slot * states
-            predicted = row_product(history, row - advance, matrices.values, top, 0, 0, states)
+            if time == 1 or not shares_transitions(arrays):
+                slot = fetch(arrays, matrices, matrix_number(arrays, step))
+                shift, top = matrices.peaks[slot], slot * states
+            predicted = _product(alpha, matrices.values, top, states)
             least = minimum(least, predicted)
 
-        source, closes = emission_row(arrays, step), time == length - 1 and len(arrays.end) > 0
-        if len(work.table) and not closes:
+        source = emission_row(arrays, step)
+        if len(work.table) and time != closing:
             likelihoods, peak = load(work.table, source, 0), work.table_peaks[source]
         else:
             emitted = read(arrays.emissions, source, 0, lowest)
-            if closes:
+            if time == closing:
                 emitted = emitted + read(arrays.end, own_row(arrays.end, run), 0, lowest)
             likelihoods, peak = _exponentiate(emitted)
-        alpha = predicted * likelihoods
-        alpha = if_below(alpha, limit, floor, alpha)
-        subtracted, alpha_sum = subtracted + (shift + peak), total(alpha)
+        before, alpha = alpha, predicted * likelihoods
+        subtracted += shift + peak
 
         target = record_row(arrays, record, run, time) if len(record.log_probs) else -1
         if target >= 0:
+            sum_before = total(before) if time else 1.0
             message = log(predicted / sum_before) + shift if time else entering
-            log_scale = math.log(alpha_sum / sum_before) + shift
+            log_scale = math.log(total(alpha) / sum_before) + shift
             if record.filtered:
                 message = message - log_scale + (read(arrays.emissions, source, 0, lowest) - peak)
             write(record.log_probs, target, 0, message)
             if len(record.log_scales):
                 record.log_scales[step] = peak + log_scale
 
-        if not _LEAST_SUM < alpha_sum < _LARGEST_SUM:
-            least_sum, log_sum = (
-                min(least_sum, alpha_sum),
-                log_sum + math.log(alpha_sum / _FRESH_SUM),
-            )
-            alpha, alpha_sum = alpha * (_FRESH_SUM / max(alpha_sum, limit)), _FRESH_SUM
-        store(history, row, 0, alpha)
-        sum_before = alpha_sum
+        drifted = not any_below(filled(history, _LEAST), alpha) or any_below(
+            filled(history, _MOST), alpha
+        )
+        if drifted or any_below(alpha, limits):
+            alpha = if_below(alpha, limits, floor, alpha)
+            if drifted:
+                divisor = total(alpha)
+                least_sum, log_sum = (
+                    min(least_sum, divisor),
+                    log_sum + math.log(divisor / _FRESH_SUM),
+                )
+                alpha = alpha * (_FRESH_SUM / max(divisor, limit))
+        if len(history):
+            store(history, time, 0, alpha)
+        step += arrays.direction
 
-    bounds.log_sums[run] = log_sum + math.log(sum_before)
+    bounds.log_sums[run] = log_sum + math.log(total(alpha))
     bounds.totals[run] = subtracted + bounds.log_sums[run]
     least_prediction = smallest(first_lanes(least, states, 1))
     bounds.safe[run] = is_safe(history, states, least_sum, least_prediction)
@@ -154,7 +179,7 @@ def sweep(
     work = _new_work(arrays, runs)
     floor = negligible(work.rows) if from_above else 0.0
     for run in runs:
-        _forward(arrays, work, run, floor, bounds, record, work.rows[:1])
+        _forward(arrays, work, run, floor, bounds, record, work.rows[:0])
 
 
 @helper
@@ -168,35 +193,42 @@ def _backward(
     tallies: Tallies,
 ) -> None:
     matrices, rows, states = work.matrices, work.rows, arrays.emissions.shape[1]
-    length, nothing = arrays.lengths[run], filled(rows, 0)
-    alpha = first_lanes(load(history, length - 1, 0), states, 0)
+    last, nothing = arrays.lengths[run] - 1, filled(rows, 0)
+    alpha = first_lanes(load(history, last, 0), states, 0)
     flow = alpha / total(alpha)
     for i in range(states):
         store(rows, 1 + i, 0, nothing)
-    for time in range(length - 1, -1, -1):
-        store(rows, 0, 0, flow * weight)
-        tally_step(arrays, tallies, run, time, rows, 0)
-        if time == 0:
-            break
-        step = step_at(arrays, run, time)
-        number = matrix_number(arrays, step)
-        top = fetch(arrays, matrices, number) * states
-        fetch(arrays, transposed, number)
-        predicted = row_product(history, time - 1, matrices.values, top, 0, 0, states)
+    step, number, top, changes = step_at(arrays, run, last), 0, 0, True
+    for time in range(last, -1, -1):
+        if time == 0 or time == last:
+            store(rows, 0, 0, flow * weight)
+            tally_step(arrays, tallies, run, time, rows, 0)
+            if time == 0:
+                break
+        elif len(tallies.table):
+            add_to(tallies.table, arrays.emission_index[step], 0, flow * weight)
+        else:
+            write(tallies.posteriors, step, 0, flow * weight)
+
+        if changes:
+            number = matrix_number(arrays, step)
+            top = fetch(arrays, matrices, number) * states
+            fetch(arrays, transposed, number)
+        step -= arrays.direction
+        changes = time == 1 or matrix_number(arrays, step) != number
+
+        alpha = load(history, time - 1, 0)
+        predicted = _product(alpha, matrices.values, top, states)
         ratios = flow * (filled(rows, 1) / maximum(predicted, negligible(rows)))
-        store(rows, 0, 0, ratios)
-        flow = load(history, time - 1, 0) * row_product(
-            rows, 0, transposed.values, top, 0, 0, states
-        )
+        flow = alpha * _product(ratios, transposed.values, top, states)
         if len(tallies.pairs):
             for i in range(states):
                 sums = multiply_add(spread(history, time - 1, i), ratios, load(rows, 1 + i, 0))
                 store(rows, 1 + i, 0, sums)
-            if time == 1 or matrix_number(arrays, step - arrays.direction) != number:
-                for i in range(states):
-                    moves = load(rows, 1 + i, 0) * load(matrices.values, top + i, 0)
-                    add_to(tallies.pairs, number * states + i, 0, moves * weight)
-                    store(rows, 1 + i, 0, nothing)
+            for i in range(states if changes else 0):
+                moves = load(rows, 1 + i, 0) * load(matrices.values, top + i, 0)
+                add_to(tallies.pairs, number * states + i, 0, moves * weight)
+                store(rows, 1 + i, 0, nothing)
 
 
 def history_layout(emissions: np.ndarray, longest: int, runs: int) -> tuple[int, int, np.dtype]:

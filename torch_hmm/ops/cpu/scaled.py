@@ -415,11 +415,14 @@ def count(
     for first in range(0, len(runs), TILE):
         group = runs[first : first + TILE]
         _forward(arrays, matrices, work, group, np.intp(0), arrays.lengths[group[0]], 0.0, bounds)
+        wanted = False
         for lane in range(len(group)):
             run = group[lane]
-            lane_weights[lane] = (weights[run] if len(weights) else 1) * (
-                accepted or bounds.safe[run]
-            )
+            counted = accepted or bounds.safe[run]
+            lane_weights[lane] = counted * (weights[run] if len(weights) else 1)
+            wanted |= counted
+        if not wanted:
+            continue
         _backward(arrays, transposed, work, group, lane_weights, betas, tallies)
         for lane in range(len(group)):
             if len(tallies.pairs) and lane_weights[lane]:

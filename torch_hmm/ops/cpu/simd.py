@@ -160,6 +160,22 @@ smallest = _reduction(_emit_minimum)
 
 
 @intrinsic
+def element(typing: Any, vector: Any, lane: Any) -> Any:
+    return vector.dtype(vector, lane), lambda _, builder, __, given: builder.extract_element(*given)
+
+
+@intrinsic
+def any_below(typing: Any, values: Any, limits: Any) -> Any:
+    """Whether one register is below another in any lane."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        flags = builder.bitcast(builder.fcmp_ordered("<", *arguments), ir.IntType(values.lanes))
+        return builder.icmp_unsigned("!=", flags, flags.type(0))
+
+    return types.boolean(values, limits), emit
+
+
+@intrinsic
 def lanes(typing: Any, array: Any) -> Any:
     """How many of an array's elements fill a register."""
     count = Vector(array.dtype).lanes

@@ -1,6 +1,6 @@
 """The passes between tensors and arrays, with one long run split so that threads can share it."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -45,12 +45,6 @@ def _as_arrays(trellis: Trellis) -> Arrays:
         lengths,
         direction,
     )
-
-
-def _at_once(function: Callable[[Any], Any], pieces: Sequence[Any]) -> list[Any]:
-    if thread_count() == 1:
-        return [function(piece) for piece in pieces]
-    return run_threads(function, pieces)
 
 
 def _last_message(passes: Passes) -> tuple[np.ndarray, Tensor]:
@@ -164,7 +158,7 @@ class CpuSolver(Solver):
             return passes.sweep(record), torch.from_numpy(record.log_probs)
 
         both = (self.passes, Passes(_as_arrays(self.trellis.reversed())))
-        (totals, ahead), (_, behind) = _at_once(sweep, both)
+        (totals, ahead), (_, behind) = run_threads(sweep, both)
         chunks = Overlapping(self.trellis, _CHUNK_STEPS)
         weights = weights[chunks.owners] if len(weights) else weights
         _, sums = Passes(_as_arrays(chunks.between(ahead, behind))).count(weights, whole)
