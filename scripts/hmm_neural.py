@@ -1,11 +1,11 @@
 """Train a small neural network end to end through an HMM, with no labels.
 
-    python scripts/hmm_neural.py [--device cuda] [--compile] [--autocast]
+    python scripts/hmm_neural.py [--device cuda] [--compile] [--autocast] [--plot rings.png]
 
 A hidden chain moves among three rings, and each step shows a noisy point on its ring. The rings
-share a centre, so no Gaussian tells them apart. The network gives each state a score for a point.
-Training raises the likelihood of real sequences over that of the same points shuffled in time,
-which only scores that reveal the slowly changing state can do.
+share a centre, so Gaussians describe them badly. The network gives each state a score for a
+point. Training raises the likelihood of real sequences over that of the same points shuffled in
+time, which only scores that reveal the slowly changing state can do.
 """
 
 import argparse
@@ -15,6 +15,7 @@ import torch
 from torch import Tensor, nn
 
 from latentfit.devices import resolve_device
+from latentfit.plotting import figure, save_figure
 from torch_hmm import ops
 
 STATES, SEQUENCES, STEPS = 3, 64, 100
@@ -50,19 +51,28 @@ class NeuralHMM(nn.Module):
         return total / len(points) + points.new_tensor(len(points)).log()
 
 
-def accuracy(found: Tensor, states: Tensor) -> float:
-    """Under the best naming of the states."""
-    names = torch.tensor(list(permutations(range(STATES))), device=found.device)
-    return (names[:, found] == states).float().mean(1).max().item()
+def renamed(found: Tensor, states: Tensor) -> Tensor:
+    """The states found, under the names that agree best with the true ones."""
+    namings = torch.tensor(list(permutations(range(STATES))), device=found.device)[:, found]
+    return namings[(namings == states).sum(1).argmax()]
+
+
+def plot(points: Tensor, labellings: dict[str, Tensor], path: str) -> None:
+    with figure(7.5, 2.7) as drawing:
+        for axes, (title, states) in zip(drawing.subplots(1, 3), labellings.items(), strict=True):
+            axes.scatter(*points.cpu().T, c=states.cpu(), s=2, cmap="plasma", vmax=2.3, linewidths=0)
+            axes.set(title=title, aspect="equal", xticks=[], yticks=[])
+        save_figure(drawing, path, dpi=90)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description="Train a neural network through an HMM.")
     parser.add_argument("--device", default="auto")
-    parser.add_argument("--updates", type=int, default=400)
+    parser.add_argument("--updates", type=int, default=200)
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--compile", action="store_true", help="use torch.compile")
     parser.add_argument("--autocast", action="store_true", help="run the network in bfloat16")
+    parser.add_argument("--plot", help="a picture of the states found")
     args = parser.parse_args()
     device = resolve_device(args.device)
     torch.manual_seed(args.seed)
@@ -77,14 +87,18 @@ def main() -> None:
         optimizer.zero_grad()
         gain.backward()
         optimizer.step()
-        if update % 100 == 0:
+        if update % 50 == 0:
             print(f"update {update}: {gain.item():.3f} nats a step")
 
     points, states, offsets = simulate(device)
     with torch.no_grad():
         scores = model.scores(points)
-    print(f"states right by the network alone: {accuracy(scores[2].argmax(1), states):.1%}")
-    print(f"states right by Viterbi: {accuracy(ops.viterbi(*scores, offsets).states, states):.1%}")
+    found = {"the network alone": scores[2].argmax(1), "Viterbi": ops.viterbi(*scores, offsets)[0]}
+    found = {name: renamed(guesses, states) for name, guesses in found.items()}
+    for name, guesses in found.items():
+        print(f"states right by {name}: {(guesses == states).float().mean():.1%}")
+    if args.plot:
+        plot(points, {"the truth": states} | found, args.plot)
 
 
 if __name__ == "__main__":
