@@ -113,7 +113,9 @@ def _is_remark(row: list[str], width: int) -> bool:
 
 
 def _is_units(row: list[str], below: list[str]) -> bool:
-    """Whether a row such as `,(min),[mm]` stands between the header and numbers."""
+    """Whether a row such as `,(min),[mm]` stands between the header and numbers, or dashes do."""
+    if len(row) > 1 and not "".join(row).strip("-"):
+        return True
     return any(map(_UNIT.fullmatch, row)) and all(
         is_missing(cell) or (_UNIT.fullmatch(cell) and is_number(number))
         for cell, number in zip(row, below, strict=False)
