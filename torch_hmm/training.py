@@ -10,7 +10,7 @@ import torch
 from torch import Tensor, nn
 
 from latentfit.devices import Device, resolve_device
-from latentfit.errors import InputError
+from latentfit.errors import FitError, InputError
 from latentfit.interruption import interruption
 from latentfit.report import Report, Step, Stop
 from latentfit.settings import Backend, FitOptions, Settings
@@ -200,7 +200,11 @@ class Recipe:
             some = replace(some, covariates=None)
             chain = Chain.blank(model.n_states, allowed).to(model.device, model.dtype)
         blank = Learner(chain, model.emissions, model.backend)
-        winner = best_start(blank, some, settings, priors, restarts, random)
+        try:
+            winner = best_start(blank, some, settings, priors, restarts, random)
+        except FitError:
+            model.require_possible(data)
+            raise
         model.emissions = winner.emissions
         model.chain.load_state_dict(winner.chain.state_dict(), strict=False)
         if winner.report and some is data and settings.method == "em":

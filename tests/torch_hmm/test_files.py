@@ -76,6 +76,25 @@ def test_newest_first_is_pointed_out(read):
         read(table(["year", "level"], range(1914, 1900, -1), LEVELS), "level")
 
 
+@pytest.mark.parametrize(
+    ("remarks", "emissions"),
+    [(["checked"] * 14, ()), (["ok", "", "late"] * 4 + ["", ""], "gaussian")],
+)
+def test_remarks_are_not_modelled(read, remarks, emissions):
+    with pytest.warns(LatentfitWarning, match="not modelled.*'note'"):
+        assert read(table(["level", "note"], LEVELS, remarks), (), emissions).columns == ["level"]
+
+
+def test_a_row_of_dashes_is_not_a_step(read):
+    assert read("a,b\n-,---\n1,5\n3,2\n2,7\n").values.tolist() == [[1, 5], [3, 2], [2, 7]]
+
+
+def test_slips_in_categories_are_pointed_out_and_accents_have_one_spelling(read):
+    with pytest.warns(LatentfitWarning, match="'wet' and 'Wet.' are read as different"):
+        values = read("sky\nwet\nWet.\n\u00e9t\u00e9\ne\u0301te\u0301\n").values
+    assert values[2, 0] == values[3, 0]
+
+
 def test_a_column_that_names_sequences_is_not_modelled(read):
     with pytest.warns(LatentfitWarning, match="--sequence fish"):
         assert read(table(["fish", "level"], [7] * 6 + [9] * 8, LEVELS)).columns == ["level"]

@@ -80,6 +80,13 @@ def comes_in_blocks(table: Table, column: int) -> bool:
     return 1 < len(runs) == len(set(runs)) <= len(table.rows) / 2
 
 
+def is_constant(table: Table, column: int) -> bool:
+    """Whether a column has the same cell wherever it has one."""
+    cells = (row[column] for row in table.rows if row[column])
+    first = next(cells, None)
+    return all(cell == first for cell in cells)
+
+
 def runs_backwards(cells: list[str]) -> bool:
     """Whether an index of numbers or of year-first dates falls from row to row."""
     cells = cells[:_SAMPLE]

@@ -1,8 +1,9 @@
 """Tables with a row for each step."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
+from unicodedata import normalize
 
 import numpy as np
 
@@ -49,8 +50,17 @@ def read_steps(table: Table, wanted: Wanted) -> Recording:
     others = [c for c in spare if c not in indexes]
     groups = [c for c in others if roles.names_sequences(table, c)]
     if not columns:
-        columns = _data_columns(table, others, groups, indexes)
-        groups = [c for c in others if c not in columns and any(table.text(c))]
+        columns = _data_columns(table, others, groups, indexes, wanted.kinds)
+        groups = [
+            c
+            for c in others
+            if c not in columns and (c in groups or roles.comes_in_blocks(table, c))
+        ]
+    notes += [
+        f"the column {table.header[c]!r} has no values"
+        for c in columns
+        if all(is_missing(row[c]) for row in table.rows)
+    ]
     if sequence is None and groups:
         name = table.header[groups[0]]
         notes.append(f"the rows are read as one sequence; --sequence {name} would split them")
@@ -104,10 +114,13 @@ def _find_all(table: Table, names: Sequence[str]) -> list[int]:
 
 
 def _data_columns(
-    table: Table, others: list[int], groups: list[int], indexes: list[int]
+    table: Table, others: list[int], groups: list[int], indexes: list[int], kinds: Sequence[str]
 ) -> list[int]:
     columns = [c for c in others if c not in groups and not all(map(is_missing, table.text(c)))]
     columns = [c for c in columns if not roles.comes_in_blocks(table, c)] or columns
+    columns = [c for c in columns if not roles.is_constant(table, c)] or columns
+    if kinds and not {"categorical", "bernoulli"} & set(kinds):
+        columns = [c for c in columns if table.is_numeric(c)] or columns
     if not columns:
         names = ", ".join(map(repr, table.header[:20]))
         raise InputError(
@@ -116,7 +129,7 @@ def _data_columns(
         )
     if left := [table.header[c] for c in sorted({*others, *indexes} - {*columns})]:
         table.notes.append(
-            f"not modelled, as an index, a name or empty: {', '.join(map(repr, left[:20]))}; "
+            f"not modelled, as an index, a name or a remark: {', '.join(map(repr, left[:20]))}; "
             "--columns chooses"
         )
     return columns
@@ -185,9 +198,22 @@ def _symbols(table: Table, column: int, known: Categorical | None) -> np.ndarray
         if numeric and (whole := _WHOLE.fullmatch(cell)):
             return whole[1]
         missing = is_missing(cell) if numeric else not cell or (few and cell in _MISSING_CATEGORY)
-        return None if missing else cell
+        return None if missing else normalize("NFC", cell)
 
     symbols = {cell: symbol(cell) for cell in distinct}
     if spelled := [cell for cell, found in symbols.items() if cell and found is None]:
         table.notes.append(f"in {table.header[column]!r}, {', '.join(spelled)} is taken as missing")
+    if few and not numeric and (alike := _lookalikes(symbols.values())):
+        table.notes.append(
+            f"in {table.header[column]!r}, {' and '.join(map(repr, alike))} are read as different symbols"
+        )
     return np.fromiter(map(symbols.__getitem__, cells), object, len(cells))
+
+
+def _lookalikes(symbols: Iterable[str | None]) -> list[str]:
+    """Some symbols that differ only as slips of typing do: in case, spacing or a full stop."""
+    groups: dict[str, list[str]] = {}
+    for symbol in filter(None, dict.fromkeys(symbols)):
+        plain = "".join(normalize("NFKC", symbol).casefold().split())
+        groups.setdefault(plain.rstrip(".") or plain, []).append(symbol)
+    return next((group for group in groups.values() if len(group) > 1), [])
