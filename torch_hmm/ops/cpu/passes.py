@@ -41,13 +41,13 @@ class Passes:
         rows, width, dtype = self._history_layout(self.runs)
         return rows * width * dtype.itemsize
 
-    def share(self, runs: np.ndarray, work: Callable[[np.ndarray], Any]) -> None:
-        """Call `work` on consecutive parts of some runs."""
+    def share(self, runs: np.ndarray, work: Callable[[np.ndarray], Any], setup: int = 0) -> None:
+        """Call `work` on consecutive parts of some runs. Each call costs `setup` more cycles."""
         if len(runs) == 1:
             work(runs)
         elif len(runs):
             lengths = self.arrays.lengths[runs]
-            worth = int(lengths.sum()) * self.step_cycles // CYCLES_WORTH_A_THREAD
+            worth = int(lengths.sum()) * self.step_cycles // (CYCLES_WORTH_A_THREAD + setup)
             if (threads := min(worth, thread_count(), len(runs))) < 2:
                 work(runs)
                 return
@@ -83,11 +83,12 @@ class Passes:
         def count_exactly(runs: np.ndarray) -> None:
             logspace.count(arrays, runs, weights, bounds.totals, tallies.new(runs))
 
-        self.share(self.runs, count)
+        setup = 2 * tallies.private_size()
+        self.share(self.runs, count, setup)
         if np.count_nonzero(bounds.safe) < len(self.runs):
             confirmed, doubtful = self._compare_bounds(bounds)
-            self.share(confirmed, lambda runs: count(runs, accepted=True))
-            self.share(doubtful, count_exactly)
+            self.share(confirmed, lambda runs: count(runs, accepted=True), setup)
+            self.share(doubtful, count_exactly, setup)
         return bounds.totals, tallies.total()
 
     def _history_layout(self, runs: np.ndarray) -> tuple[int, int, np.dtype]:

@@ -25,6 +25,11 @@ class ThreadTallies:
         )
         self._parts: list[tuple[int, list[np.ndarray]]] = []
 
+    def private_size(self) -> int:
+        """How many sums each call of a kernel adds to the work."""
+        (rows, states), (origins, _), *_ = self._shapes
+        return (rows + origins) * states
+
     def new(self, runs: np.ndarray) -> Tallies:
         sums = [np.zeros(shape) for shape in self._shapes]
         self._parts.append((runs[0], sums))
