@@ -148,8 +148,11 @@ class Clustering(nn.Module):
 
     @torch.no_grad()
     def assign(self, data: Data, times: Numbers | None = None) -> Assignments:
-        """Each gene's cluster. An outlier is farther from every cluster than all but one in a
-        thousand of that cluster's own genes should be."""
+        """Each gene's cluster.
+
+        An outlier is farther from every cluster than all but one in a thousand of its own genes
+        should be. Under `shared`, white noise must also explain it better than any cluster does.
+        """
         table = as_expression(data, times)
         genes, reasons = self.transformed(table)
         fitted_to_logarithms = not self.transform.logarithmic and abs(self.description.level) < 20
@@ -160,8 +163,11 @@ class Clustering(nn.Module):
         def of_batch(batch: Batch) -> list[Tensor]:
             joint, found = self.mixture.log_joint(batch, classes)
             distances = (found.own - 2 * found.cross + found.centre)[0].amin(0).clamp(min=0)
-            tails = torch.special.gammaincc(self.mixture.freedom(batch) / 2, distances / 2)
-            return [joint[0].softmax(0).mT, tails < OUTLIER_LEVEL]
+            freedom = self.mixture.freedom(batch)
+            outlying = torch.special.gammaincc(freedom / 2, distances / 2) < OUTLIER_LEVEL
+            if self.model == "shared":
+                outlying &= distances + found.log_det[0, 0] > freedom
+            return [joint[0].softmax(0).mT, outlying]
 
         probabilities = np.full((len(genes), self.k), np.nan)
         labels, outliers = np.full(len(genes), -1), np.zeros(len(genes), dtype=bool)

@@ -1,7 +1,7 @@
 """Genes placed on a grid, as the fit loop's data set."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Self
 
 import numpy as np
@@ -20,6 +20,7 @@ from latentfit.settings import Backend
 Batch = GriddedGenes | ScatteredGenes
 
 _SMALL = 20_000
+_CPU_CHUNK_BYTES = 64 << 20  # larger temporaries come fresh from the system, which is slow
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,6 +36,7 @@ class Genes:
     device: torch.device
     backend: Backend = "auto"
     load: tuple[int, int] = (1, 1)
+    _batches: dict[bool, Batches[Batch]] = field(default_factory=dict, init=False, repr=False)
 
     @classmethod
     def place(
@@ -81,20 +83,26 @@ class Genes:
         on_device = torch.tensor(values, device=device)
         if not self.grid.knots:
             return GriddedGenes(on_device, missing, self.backend)
-        if self.times.ndim == 2:
-            times, pattern = self.times[items], np.arange(len(values))
-        else:
-            patterns = find_patterns(missing)
-            times, pattern = self.times, patterns.of_gene
+        times, pattern = self.times[items] if self.times.ndim == 2 else self.times, None
+        if times.ndim == 1 and 2 * len((patterns := find_patterns(missing)).counts) < len(values):
+            pattern = torch.as_tensor(patterns.of_gene, device=device)
             missing = missing[patterns.members[patterns.offsets[:-1]]]
         weights = self.grid.interpolation(times, self.conditions, device)
         designs = weights * torch.as_tensor(~missing, device=device)[..., None]
-        return ScatteredGenes(
-            on_device.nan_to_num(), designs, torch.as_tensor(pattern, device=device)
-        )
+        return ScatteredGenes(on_device.nan_to_num(), designs, pattern)
+
+    def _in_chunks(self, load: tuple[int, int], shard: bool) -> Batches[Batch]:
+        size = _CPU_CHUNK_BYTES if self.device.type == "cpu" else None
+        return Batches(replace(self, load=load), self.device, shard=shard, chunk_bytes=size)
 
     def batches(self, load: tuple[int, int], *, shard: bool = True) -> Batches[Batch]:
-        return Batches(replace(self, load=load), self.device, shard=shard)
+        """Data that fits one chunk is placed on the device once, for all the stages of a fit."""
+        batches = self._in_chunks(load, shard)
+        earlier = self._batches.get(shard)
+        if earlier and (earlier.chunks, earlier.ranks) == (batches.chunks, batches.ranks):
+            return earlier
+        self._batches[shard] = batches
+        return batches
 
     def map(
         self, function: Callable[[Batch], Sequence[Tensor]], load: tuple[int, int]
@@ -102,9 +110,9 @@ class Genes:
         """The function's results [N, ...] for all genes, computed chunk by chunk."""
         # Genes with equally many gaps share a chunk, so that little is padding.
         order = np.argsort(np.isnan(self.values).sum(1), kind="stable")
-        ordered = replace(self.take(order), load=load)
+        ordered = self.take(order)
         results: list[Tensor] = []
-        for chunk in Batches(ordered, self.device, shard=False).chunks:
+        for chunk in ordered._in_chunks(load, shard=False).chunks:
             parts = function(ordered.select(chunk, self.device))
             results = results or [part.new_empty(len(self), *part.shape[1:]) for part in parts]
             for result, part in zip(results, parts, strict=True):

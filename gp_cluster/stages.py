@@ -51,9 +51,8 @@ def improve(mixture: Mixture, genes: Genes, settings: Settings, iterations: int)
 
 def _keep_winner(mixture: Mixture, genes: Genes, settings: Settings) -> None:
     if len(mixture.logits) > 1:
-        race(
-            [mixture], genes.batches(mixture.load), _preparatory(settings, genes, _RACE_ITERATIONS)
-        )
+        brief = _preparatory(settings, genes, _RACE_ITERATIONS)
+        race([mixture], genes.batches(mixture.load), brief, first_round=5)
 
 
 def merge_down(

@@ -15,7 +15,7 @@ from torch.nn.functional import pad
 from latentfit.cpu import kernel, run_threads, thread_count
 
 _TILE = 256
-_WORK_FOR_A_THREAD = 30_000_000
+_WORK_FOR_A_THREAD = 2_000_000
 
 
 @kernel(inline=True)

@@ -15,10 +15,10 @@ from gp_cluster.ops.linalg import Products
 from gp_cluster.ops.patterns import Patterns
 from latentfit.cpu import kernel, run_threads, split_evenly, thread_count
 
-_WORK_FOR_A_THREAD = 20_000
+_WORK_FOR_A_THREAD = 2000
 
 
-@kernel(fastmath=True)
+@kernel(fastmath=True, allocates=False)
 def _factor(precision: np.ndarray, holes: np.ndarray, size: int, factor: np.ndarray) -> float:
     """Cholesky of the holes' block, with reciprocals on the diagonal; returns its log det."""
     log_det = 0.0
@@ -50,13 +50,12 @@ def _solve(factor: np.ndarray, size: int, rows: np.ndarray, row: int) -> None:
         rows[row, a] = total * factor[a, a]
 
 
-@kernel(fastmath=True)
-def _forward(inputs: Any, first: int, last: int, outputs: Any) -> None:
+@kernel(fastmath=True, allocates=False)
+def _forward(inputs: Any, first: int, last: int, outputs: Any, scratch: Any) -> None:
     values, members, offsets, holes, counts, pulls, precisions = inputs
     own, cross, centre, log_det = outputs
-    width, means = holes.shape[1], pulls.shape[1]
-    factor, solved = np.empty((width, width)), np.empty((means + 1, width))
-    gene_pull, norms = np.empty(width), np.empty(means)
+    factor, solved, gene_pull, norms = scratch
+    means = pulls.shape[1]
     for g in range(len(precisions)):
         for u in range(first, last):
             size = counts[u]
@@ -88,14 +87,15 @@ def _forward(inputs: Any, first: int, last: int, outputs: Any) -> None:
                         own[g, n], log_det[g, n] = total, block_log_det
 
 
-@kernel(fastmath=True)
-def _backward(inputs: Any, first: int, last: int, weights: Any, gradients: Any) -> None:
+@kernel(fastmath=True, allocates=False)
+def _backward(
+    inputs: Any, first: int, last: int, weights: Any, gradients: Any, scratch: Any
+) -> None:
     values, members, offsets, holes, counts, pulls, precisions = inputs
     by_own, by_cross, by_centre, by_log_det = weights
     of_pulls, of_precisions = gradients
-    width, means = holes.shape[1], pulls.shape[1]
-    factor, solved = np.empty((width, width)), np.empty((means + 1, width))
-    centre_weights = np.empty(means)
+    factor, solved, _, centre_weights = scratch
+    means = pulls.shape[1]
     for g in range(len(precisions)):
         for u in range(first, last):
             size = counts[u]
@@ -142,6 +142,13 @@ def _backward(inputs: Any, first: int, last: int, weights: Any, gradients: Any) 
                     of_precisions[g, holes[u, a], holes[u, b]] += solved[means, b]
 
 
+def _scratch(inputs: Any) -> tuple[np.ndarray, ...]:
+    """One thread's room for a factor, for solved rows, and for a number a hole and a mean."""
+    _, _, _, holes, _, pulls, _ = inputs
+    width, means = holes.shape[1], pulls.shape[1]
+    return tuple(map(np.empty, [(width, width), (means + 1, width), width, means]))
+
+
 def _array(tensor: Tensor) -> np.ndarray:
     return tensor.detach().contiguous().numpy()
 
@@ -158,7 +165,10 @@ class _Gaps(torch.autograd.Function):
         ctx.inputs = inputs = (_array(values), *patterns[1:], _array(pulls), _array(precisions))
         by_gene, by_mean = (count, genes), (count, means, genes)
         outputs = tuple(np.zeros(shape) for shape in (by_gene, by_mean, by_mean, by_gene))
-        run_threads(lambda piece: _forward(inputs, piece.start, piece.stop, outputs), ctx.pieces)
+        run_threads(
+            lambda piece: _forward(inputs, piece.start, piece.stop, outputs, _scratch(inputs)),
+            ctx.pieces,
+        )
         return tuple(map(torch.from_numpy, outputs))
 
     @staticmethod
@@ -168,7 +178,7 @@ class _Gaps(torch.autograd.Function):
 
         def share(piece: slice) -> tuple[np.ndarray, ...]:
             gradients = tuple(map(np.zeros_like, inputs[-2:]))
-            _backward(inputs, piece.start, piece.stop, weights, gradients)
+            _backward(inputs, piece.start, piece.stop, weights, gradients, _scratch(inputs))
             return gradients
 
         shares = zip(*run_threads(share, ctx.pieces), strict=True)

@@ -11,7 +11,14 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from gp_cluster.ops.linalg import Products, eliminate, for_genes, identity, inverse_root
+from gp_cluster.ops.linalg import (
+    Products,
+    apply_for_genes,
+    eliminate,
+    for_genes,
+    identity,
+    inverse_root,
+)
 from gp_cluster.ops.patterns import find_patterns
 from latentfit.settings import Backend
 
@@ -74,7 +81,7 @@ class GriddedGenes:
             return residuals @ rows.mT, torch.zeros_like(rows.mT[:, :1])
         roots = inverse_root(self._blocks(precisions))
         pulls = self._at_gene_holes(residuals @ precisions)
-        shifts = (for_genes(roots @ roots.mT, self._pattern) * pulls[..., None]).sum(-2)
+        shifts = apply_for_genes(roots @ roots.mT, self._pattern, pulls)
         holes = self._holes[self._pattern].expand_as(shifts)
         variances = (roots.mT @ self._at_holes(rows)).square().sum(-2)
         completed = residuals.scatter_add(2, holes, -shifts)

@@ -33,9 +33,9 @@ def diagonal(matrices: Tensor) -> Tensor:
 def inverse_root(matrices: Tensor) -> Tensor:
     """Upper triangular U with U Uᵀ the inverse; NaN where a matrix is not positive definite."""
     factor, failed = torch.linalg.cholesky_ex(matrices)
+    diagonal(factor).masked_fill_(failed.bool()[..., None], math.nan)
     unit = identity(matrices.shape[-1], matrices)
-    root = torch.linalg.solve_triangular(factor.mT, unit, upper=True)
-    return root.masked_fill(failed.bool()[..., None, None], math.nan)
+    return torch.linalg.solve_triangular(factor.mT, unit, upper=True)
 
 
 class _Inverse(torch.autograd.Function):
@@ -59,23 +59,56 @@ def invert(matrices: Tensor) -> tuple[Tensor, Tensor]:
     return _Inverse.apply(matrices)
 
 
-def eliminate(blocks: Tensor, pattern: Tensor, gene_pulls: Tensor, mean_pulls: Tensor) -> Products:
+class _Solve(torch.autograd.Function):
+    """Its derivative is of low rank, and costs less than that of a whole inverse."""
+
+    @staticmethod
+    def forward(ctx: Any, matrices: Tensor, columns: Tensor) -> tuple[Tensor, Tensor]:
+        inverse, log_det = invert(matrices)
+        solved = inverse @ columns
+        ctx.save_for_backward(inverse, solved)
+        return solved, log_det
+
+    @staticmethod
+    def backward(ctx: Any, of_solved: Tensor, of_log_det: Tensor) -> tuple[Tensor, Tensor]:
+        inverse, solved = ctx.saved_tensors
+        of_columns = inverse @ of_solved
+        return (-of_columns @ solved.mT).addcmul_(of_log_det[..., None, None], inverse), of_columns
+
+
+def eliminate(
+    blocks: Tensor, pattern: Tensor | None, gene_pulls: Tensor, mean_pulls: Tensor
+) -> Products:
     """Inner products under the inverse of each gene's block, and the block's log-determinant.
 
-    blocks: [G, U, M, M], one for each pattern; pattern: [N]; gene_pulls: [G, N, M];
-    mean_pulls: [G, U, M, J].
+    blocks: [G, U, M, M], one for each pattern; pattern: [N], or None where each gene has its own;
+    gene_pulls: [G, N, M]; mean_pulls: [G, U, M, J].
     """
-    roots = inverse_root(blocks)
-    means = roots.mT @ mean_pulls
-    genes = (for_genes(roots, pattern) * gene_pulls[..., None]).sum(-2)
+    if pattern is None:
+        means = mean_pulls.expand(*gene_pulls.shape, -1)
+        columns = torch.cat([gene_pulls[..., None], means], -1)
+        solved, log_dets = _Solve.apply(blocks, columns)
+        squares, cross = (solved * columns).sum(-2), (solved[..., :1] * means).sum(-2)
+        return Products(squares[..., 0], cross.mT, squares[..., 1:].mT, log_dets)
+    inverses, log_dets = invert(blocks)
+    solved = apply_for_genes(inverses, pattern, gene_pulls)
     return Products(
-        genes.square().sum(-1),
-        (for_genes(means, pattern) * genes[..., None]).sum(-2).mT,
-        for_genes(means.square().sum(-2), pattern).mT,
-        for_genes(-2 * diagonal(roots).log().sum(-1), pattern),
+        (solved * gene_pulls).sum(-1),
+        apply_for_genes(mean_pulls, pattern, solved).mT,
+        for_genes((inverses @ mean_pulls * mean_pulls).sum(-2), pattern).mT,
+        for_genes(log_dets, pattern),
     )
 
 
-def for_genes(by_pattern: Tensor, pattern: Tensor) -> Tensor:
+def apply_for_genes(matrices: Tensor, pattern: Tensor | None, rows: Tensor) -> Tensor:
+    """Each gene's row [G, N, M] times its pattern's matrix [G, U, M, J]: [G, N, J]."""
+    if matrices.shape[1] == 1:
+        return rows @ matrices[:, 0]
+    return (for_genes(matrices, pattern) * rows[..., None]).sum(-2)
+
+
+def for_genes(by_pattern: Tensor | None, pattern: Tensor | None) -> Tensor:
     """[G, U, ...] as [G, N, ...]. A lone pattern is left to broadcast."""
-    return by_pattern if by_pattern.shape[1] == 1 else by_pattern.index_select(1, pattern)
+    if pattern is None or by_pattern.shape[1] == 1:
+        return by_pattern
+    return by_pattern.index_select(1, pattern)

@@ -1,22 +1,23 @@
 """Genes measured at times of their own: y = A x + noise, with x the gene's values at P knots."""
 
+import torch
 from torch import Tensor
 
-from gp_cluster.ops.linalg import Products, eliminate, for_genes, inverse_root
+from gp_cluster.ops.linalg import Products, apply_for_genes, eliminate, for_genes, inverse_root
 
 
 class ScatteredGenes:
     """values: [N, S], zero where absent. designs: [U, S, P], the distinct A, with rows of zeros
-    where a value is absent. pattern: [N], each gene's design.
+    where a value is absent. pattern: [N], each gene's design, or None where U is N.
 
     `noise` is the precision of the noise, shaped [G]. `log_det` leaves out its logarithm.
     """
 
-    def __init__(self, values: Tensor, designs: Tensor, pattern: Tensor) -> None:
-        self.observed = designs.ne(0).any(-1).sum(1).to(values.dtype)[pattern]
+    def __init__(self, values: Tensor, designs: Tensor, pattern: Tensor | None) -> None:
+        self.observed = for_genes(designs.ne(0).any(-1).sum(1)[None], pattern)[0].to(values.dtype)
         self._pattern = pattern
         self._grams = designs.mT @ designs
-        self._sums = (values[:, None] @ for_genes(designs[None], pattern)[0])[:, 0]
+        self._sums = apply_for_genes(designs[None], pattern, values[None])[0]
         self._squares = values.square().sum(1)
 
     def products(self, means: Tensor, precisions: Tensor, noise: Tensor) -> Products:
@@ -35,10 +36,10 @@ class ScatteredGenes:
         `means` is [G, P]."""
         roots = inverse_root(self._blocks(precisions, noise))
         pulls = noise[:, None, None] * self._sums + means[:, None] @ precisions
-        at_knots = (pulls[:, :, None] @ for_genes(roots @ roots.mT, self._pattern))[:, :, 0]
+        at_knots = apply_for_genes(roots @ roots.mT, self._pattern, pulls)
         variances = (rows[:, None] @ roots).square().sum(-1)
         return (at_knots - means[:, None]) @ rows.mT, for_genes(variances, self._pattern)
 
     def _blocks(self, precisions: Tensor, noise: Tensor) -> Tensor:
         """The posterior precision of x for each design: [G, U, P, P]."""
-        return precisions[:, None] + noise[:, None, None, None] * self._grams
+        return torch.addcmul(precisions[:, None], noise[:, None, None, None], self._grams)

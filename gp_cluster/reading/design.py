@@ -4,6 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Hashable, Sequence
 from typing import NamedTuple
+from unicodedata import normalize
 
 import numpy as np
 
@@ -85,10 +86,16 @@ def refuse_renamed_replicates(labels: Sequence[str], source: str) -> None:
 
 
 def one_spelling(conditions: Sequence[str]) -> list[str]:
-    """Names that differ only in letter case, as first written; "" where all are the same."""
+    """Names that differ only in case, encoding or a last full stop, as first written.
+
+    Where all are the same, they become "".
+    """
     spellings: dict[str, str] = {}
-    names = [spellings.setdefault(name.casefold(), name) for name in conditions]
-    return [name or "unnamed" for name in names] if len(spellings) > 1 else [""] * len(names)
+    names = {
+        name: spellings.setdefault(normalize("NFKC", name).casefold().rstrip("."), name)
+        for name in dict.fromkeys(conditions)
+    }
+    return [(names[name] or "unnamed") * (len(spellings) > 1) for name in conditions]
 
 
 def number_replicates(

@@ -3,7 +3,7 @@
 import re
 from dataclasses import replace
 
-from gp_cluster.reading.design import HOW_TO_GIVE, GivenTimes, timed_samples
+from gp_cluster.reading.design import HOW_TO_GIVE, GivenTimes, parse_times, timed_samples
 from latentfit.errors import InputError
 from latentfit.tables import Table, is_missing, is_number
 
@@ -14,8 +14,12 @@ _MEASURED = re.compile(r"-\d*[.,]\d+|-?\d*[.,]\d{2,}(e-?\d+)?")
 def settle_header(table: Table, times: GivenTimes | None) -> tuple[Table, GivenTimes | None]:
     """The table with its samples named and only genes as rows, and any times that it lists."""
     table = _name_geo_samples(_restore_first_row(table, times))
-    rows = (row[0].casefold() for row in table.rows[:4])
-    special = {place: name for place, name in enumerate(rows) if name in _ABOUT_SAMPLES}
+    special = {
+        place: cell.casefold()
+        for place, row in enumerate(table.rows[:4])
+        for cell in row
+        if cell.casefold() in _ABOUT_SAMPLES
+    }
     # AID and TIME are also names of genes: the one row holds text, the other comes first.
     special = {
         place: name
@@ -30,10 +34,16 @@ def settle_header(table: Table, times: GivenTimes | None) -> tuple[Table, GivenT
     notes = list(table.notes)
     for place, name in special.items():
         if name == "time" and times is None:
-            times = [cell for cell in table.rows[place][1:] if cell]
+            times = [
+                cell
+                for column, cell in enumerate(table.rows[place])
+                if cell.casefold() not in ("", name)
+                and (is_number(cell) or table.is_numeric(column))
+            ]
+            parse_times(times, f"{table.source}, line {table.lines[place]}")
             notes.append(f"took the times from line {table.lines[place]}")
         else:
-            notes.append(f"skipped line {table.lines[place]}: {table.rows[place][0]}")
+            notes.append(f"skipped line {table.lines[place]}: {name.upper()}")
     genes = table.take(place for place in range(len(table.rows)) if place not in special)
     return replace(genes, notes=notes), times
 

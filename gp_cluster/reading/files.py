@@ -50,6 +50,9 @@ def read_expression(
 
 
 def _interpret(table: Table, times: GivenTimes | None, roles: Roles) -> Expression:
+    if len(table.rows) > 1 and set(table.rows[0]) == {"", "-"}:
+        notes = [*table.notes, f"skipped line {table.lines[0]}: no name and no values"]
+        table = replace(table.take(range(1, len(table.rows))), notes=notes)
     if is_long(table, roles):
         if times is not None:
             raise InputError(f"{table.source} has a column of times, so it takes no others")

@@ -61,16 +61,21 @@ def test_threaded_kernels_equal_the_tensor_ops(genes, points, monkeypatch):
     torch.testing.assert_close(*outcomes, rtol=1e-8, atol=1e-8)
 
 
-def test_scattered_genes_equal_dense_gaussians(device):
+@pytest.mark.parametrize("by_pattern", [False, True])
+def test_scattered_genes_equal_dense_gaussians(by_pattern, device):
     values, (means, covariances) = with_gaps(6, 7), classes(1, 1, 4, device)
     designs = np.random.default_rng(2).normal(size=(6, 7, 4)) * ~np.isnan(values)[..., None]
-    arrays = np.nan_to_num(values), designs, np.arange(6)
-    genes = ScatteredGenes(*(torch.tensor(array, device=device) for array in arrays))
-    noise = means.new_full([1], 4.0)
+    tensors = [torch.tensor(array, device=device) for array in (np.nan_to_num(values), designs)]
+    genes = ScatteredGenes(*tensors, torch.arange(6, device=device) if by_pattern else None)
+    noise = means.new_full([1], 4.0, requires_grad=True)
+    assert torch.autograd.gradcheck(
+        lambda *given: log_densities(genes, *given), (means, covariances, noise), nondet_tol=1e-12
+    )
     mean, covariance = means[0, 0].numpy(force=True), covariances[0].numpy(force=True)
     found = log_densities(genes, means, covariances, noise)[0, 0].tolist()
     unit = torch.eye(4, dtype=torch.float64, device=device)[None]
-    shifts, variances = genes.project(means[0], invert(covariances)[0], noise, unit)
+    with torch.no_grad():
+        shifts, variances = genes.project(means[0], invert(covariances)[0], noise, unit)
     for gene, (row, design) in enumerate(zip(values, designs, strict=True)):
         joint = design @ covariance @ design.T + np.eye(7) / 4
         gain = covariance @ design.T @ np.linalg.inv(joint)

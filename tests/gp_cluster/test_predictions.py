@@ -53,7 +53,7 @@ def test_cluster_curves_are_in_the_units_of_the_input(experiment):
 
 def test_genes_that_fit_no_cluster_are_flagged(experiment):
     clustering, shown, *_ = experiment
-    assert clustering.assign(shown).outliers.mean() < 0.03
+    assert clustering.assign(shown).outliers.mean() < 0.02
     strangers = np.random.default_rng(0).normal(size=(50, 13))
     assert clustering.assign(strangers, shown.times).outliers.mean() > 0.9
 

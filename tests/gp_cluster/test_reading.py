@@ -19,6 +19,7 @@ FORMS = {
     "utf-16 tabs": CLEAN.replace(",", "\t").replace("\n", "\r\n").encode("utf-16"),
     "decimal commas": CLEAN.replace(",", ";").replace(".", ",").encode("utf-8-sig"),
     "title": ("My experiment,,,\n\n" + CLEAN.replace(",,", ",N/A,") + ",,,\n").encode(),
+    "units row": CLEAN.replace("30\n", "30\n,-,-,-\n").encode(),
     "R row names": CLEAN.replace("gene,", "").replace(",", "\t").encode(),
     "pandas index": "".join(
         f"{n or ''},{line}\n" for n, line in enumerate(CLEAN.splitlines())
@@ -28,6 +29,8 @@ FORMS = {
     "cdt": b"GID\tgene\tGWEIGHT\t0\t10\t30\nAID\t\t\tARRY0X\tARRY1X\tARRY2X\nEWEIGHT\t\t\t1\t1\t1\n"
     + "".join("\t".join(["GENE1X", row[0], "1", *row[1:]]) + "\n" for row in CELLS[1:]).encode(),
     "mfuzz": CLEAN.replace("0,10,30\n", "a,b,c\nTIME,0,10,30\n").replace(",", "\t").encode(),
+    "mfuzz, names last": b"a,b,c,gene\n0,10,30,TIME\n"
+    + "".join(",".join([*row[1:], row[0]]) + "\n" for row in CELLS[1:]).encode(),
     "geo": (
         '!Series_title\t"Heat shock"\n\n!Sample_title\t"heat 0 min"\t"heat 10 min"\t"heat 30 min"\n'
         '!series_matrix_table_begin\n"ID_REF"\t"GSM1"\t"GSM2"\t"GSM3"\n'
