@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
+from functools import cache
 from typing import Any, Unpack, get_args
 
 import numpy as np
@@ -30,12 +31,14 @@ from translation.choices import (
     check_combining,
     numbers_of,
 )
-from translation.corpus import Batch, Corpus, NumberedBitext
+from translation.corpus import Batch, Corpus, Gaps, NumberedBitext
 from translation.lexicon import Lexicon
 from translation.links import Links
 from translation.sentences import offsets_of
 from translation.tables import BackoffTable, Coverage, PlainTable, Table
 from translation.vocabulary import Vocabulary
+
+_CHUNK_BYTES = 96 << 20  # of new text, whose cells may need ten times what they do in training
 
 
 def settings_from(options: FitOptions, model: Model) -> Settings:
@@ -329,16 +332,15 @@ class Aligner(LatentModel[Batch]):
     ) -> Iterator[tuple[ops.Layout, ops.Scores]]:
         """Any text, chunk by chunk. Each cell that the table lacks gets a row of its own."""
         corpus = self._corpus(bitext)
-        for chunk in bar(
-            Batches(corpus, self.device, shard=False).chunks, "aligning", unit="chunk"
-        ):
+        filler = cache(lambda: self.table.gap_filler(corpus.text))
+        chunks = Batches(corpus, self.device, shard=False, chunk_bytes=_CHUNK_BYTES).chunks
+        for chunk in bar(chunks, "aligning", unit="chunk"):
             batch = corpus.select(chunk, self.device)
             scores = self._scores(batch, directions)
-            missing = (batch.entries == corpus.pairs.size).nonzero().squeeze(1)
-            if len(missing):
-                words = corpus.text.words_in_cells(chunk, batch.layout, missing)
+            if batch.layout.n_cells and batch.entries.max() == corpus.pairs.size:
+                missing = (batch.entries == corpus.pairs.size).nonzero().squeeze(1)
                 table = scores.table.index_select(0, batch.entries)
-                table[missing] = self.table.unlisted(corpus.text, *words)
+                table.index_copy_(0, missing, filler()(Gaps(chunk, batch.layout, missing)))
                 rows = torch.arange(len(table), dtype=torch.int32, device=self.device)
                 scores = scores._replace(table=table, entries=rows)
             yield batch.layout, scores

@@ -42,18 +42,30 @@ class NumberedBitext:
 
     def tokens(self, items: Items, device: torch.device) -> tuple[ops.Layout, Tensor]:
         """The layout of some pairs, and their tokens [N] under the model's numbers."""
-        sides = zip(self.numbers, self.bitext.sides, strict=True)
-        words = np.concatenate([numbers.take(_ids_of(side, items)) for numbers, side in sides])
         layout = ops.Layout(np.ascontiguousarray(self.lengths[:, items]), device)
-        return layout, torch.from_numpy(words).to(device)
+        return layout, self.mapped(items, self.numbers).to(device)
 
-    def words_in_cells(self, items: slice, layout: ops.Layout, cells: Tensor) -> list[Tensor]:
-        """The source and the target word of rising `cells`, under the bitext's own numbers."""
-        pairs, *positions = layout.positions_of(cells.cpu().numpy())
-        return [
-            torch.from_numpy(side.ids[side.offsets[items][pairs] + position]).to(cells.device)
-            for side, position in zip(self.bitext.sides, positions, strict=True)
-        ]
+    def mapped(self, items: Items, numbers: list[NDArray[np.int32]]) -> Tensor:
+        """The tokens [N] of some pairs, under any numbers for each side's own vocabulary."""
+        sides = zip(numbers, self.bitext.sides, strict=True)
+        return torch.from_numpy(np.concatenate([new.take(_ids_of(s, items)) for new, s in sides]))
+
+
+class Gaps(NamedTuple):
+    """The cells of some pairs whose words a table does not list together."""
+
+    items: slice
+    layout: ops.Layout
+    cells: Tensor  # rising
+
+    def words(self, bitext: Bitext) -> list[Tensor]:
+        """Their source and their target words, under the bitext's own numbers."""
+        pairs, *positions = self.layout.positions_of(self.cells.cpu().numpy())
+        found = (
+            side.ids.take(side.offsets[self.items].take(pairs) + position)
+            for side, position in zip(bitext.sides, positions, strict=True)
+        )
+        return [torch.from_numpy(words).to(self.cells.device) for words in found]
 
 
 class Corpus:

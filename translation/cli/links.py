@@ -65,6 +65,9 @@ def score(
 
     found, truth = read_links(links, base).possible, read_links(gold, gold_base)
     truth = truth.swapped() if swap_gold else truth
+    if len(truth.sure) != len(found):  # so blank lines at its end are not pairs without links
+        count = int(truth.possible.pairs.max(initial=-1)) + 1
+        truth = truth._make(links.between(0, count) for links in truth)
     if truth.possible.looks_swapped(found):
         warn(f"{gold} agrees better with its two sides swapped; see --swap-gold")
     percentages = {name: 100 * value for name, value in evaluate(found, *truth)._asdict().items()}

@@ -79,7 +79,8 @@ class Layout:
         """The pair, source position and target position of each of `cells`, which rise."""
         counts = np.diff(np.searchsorted(cells, self.cell_offsets))
         pairs = np.repeat(np.arange(len(self)), counts)
-        return pairs, *np.divmod(cells - self.cell_offsets[pairs], self.lengths[1, pairs])
+        within = (cells - self.cell_offsets[:-1].repeat(counts)).astype(np.int32)
+        return pairs, *np.divmod(within, self.lengths[1].astype(np.int32).repeat(counts))
 
     def send(self, array: NDArray) -> Tensor:
         """An array on the device, without waiting for the work queued there."""

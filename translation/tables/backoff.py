@@ -19,7 +19,7 @@ from torch.nn.functional import pad
 
 from latentfit.settings import Backend
 from translation import ops
-from translation.corpus import NumberedBitext
+from translation.corpus import Gaps, NumberedBitext
 from translation.stems import spelling, stem
 from translation.tables.base import Probabilities, Table
 from translation.tables.coverage import Coverage
@@ -46,7 +46,8 @@ class _Stems:
             [stem(word, self.letters) for word in side.words] for side in coverage.vocabularies
         ]
         self.vocabularies = [Vocabulary(side) for side in stems]
-        self.of_words = [self.numbers(side, stems[side]) for side in (0, 1)]
+        numbers = map(Vocabulary.encode, self.vocabularies, stems)
+        self.of_words = [torch.from_numpy(side).to(self.device) for side in numbers]
         self.pairs, groups = ops.distinct_pairs(
             self.of_words[0],
             coverage.pairs.starts.diff(),
@@ -63,9 +64,6 @@ class _Stems:
             0, self.pairs.targets
         )
         self.spelled_alike = alike.nonzero().squeeze(1)
-
-    def numbers(self, side: int, stems: list[str]) -> Tensor:
-        return torch.from_numpy(self.vocabularies[side].encode(stems)).to(self.device)
 
     def spellings(self, stems: list[list[str]]) -> list[Tensor]:
         """For each side's stems, numbers that are equal where they are spelled alike."""
@@ -146,23 +144,36 @@ class BackoffTable(Table):
         )
         return Probabilities(table, self._null_probabilities(NULL_PRIOR))
 
-    def unlisted(self, text: NumberedBitext, sources: Tensor, targets: Tensor) -> Tensor:
-        sums, words = self._once("sums", self._sums), (sources, targets)
+    def gap_filler(self, text: NumberedBitext) -> Callable[[Gaps], Tensor]:
+        sums, device = self._once("sums", self._sums), self.roots.device
         stems = [[stem(w, self.letters) for w in s.vocabulary.words] for s in text.bitext.sides]
-        numbers = [self._stems.numbers(side, stems[side]) for side in (0, 1)]
+        numbers = [self._stems.vocabularies[side].encode(stems[side]) for side in (0, 1)]
         spellings = self._stems.spellings(stems)
-        known = [torch.from_numpy(side).to(sources.device) for side in text.numbers]
-        source, target = (
-            [term.index_select(0, words[s]) for term in self._terms(sums, s, known[s], numbers[s])]
-            for s in (0, 1)
-        )
+        terms = [
+            self._terms(sums, side, *(torch.from_numpy(a).to(device) for a in both))
+            for side, both in enumerate(zip(text.numbers, numbers, strict=True))
+        ]
 
-        entries = self._stems.pairs.find(numbers[0][sources], numbers[1][targets])
-        listed = entries < len(sums.stem_pairs)
-        alike = SAME_SPELLING * (spellings[0][sources] == spellings[1][targets])
-        pooled = sums.stem_pairs[entries * listed].where(listed, alike)
-        found = [ops.smooth(0.0, pooled, source, target), ops.smooth(0.0, pooled, target, source)]
-        return torch.stack(found, dim=1).clamp(ops.FLOOR, 1)
+        def fill(gaps: Gaps) -> Tensor:
+            words, tokens = gaps.words(text.bitext), text.mapped(gaps.items, numbers).to(device)
+            entries = ops.locate(gaps.layout, tokens, self._stems.pairs, self.backend)[gaps.cells]
+            found = []
+            for block in ops.blocks(len(entries), device):
+                (*source, spelled), (*target, other) = (
+                    [
+                        values.index_select(0, words[s][block])
+                        for values in (*terms[s], spellings[s])
+                    ]
+                    for s in (0, 1)
+                )
+                listed = entries[block] < len(sums.stem_pairs)
+                pooled = sums.stem_pairs.index_select(0, entries[block] * listed)
+                pooled = pooled.where(listed, SAME_SPELLING * (spelled == other))
+                both = ops.smooth(0, pooled, source, target), ops.smooth(0, pooled, target, source)
+                found.append(torch.stack(both, dim=1).clamp(ops.FLOOR, 1))
+            return torch.cat(found)
+
+        return fill
 
     def _apply(self, fn: Callable[[Tensor], Tensor], recurse: bool = True) -> Self:
         self.__dict__.pop("_stems", None)

@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from latentfit.model import Statistics
 from latentfit.settings import Backend
 from translation import ops
-from translation.corpus import NumberedBitext
+from translation.corpus import Gaps, NumberedBitext
 from translation.tables.coverage import Coverage
 
 _TINY = 1e-30  # added to counts, so that no word has a total of 0
@@ -52,8 +52,8 @@ class Table(nn.Module):
     def probabilities(self) -> Probabilities:
         return self._once("probabilities", self._probabilities)
 
-    def unlisted(self, text: NumberedBitext, sources: Tensor, targets: Tensor) -> Tensor:
-        """T [n, 2] of pairs that the index lacks, given by their numbers in `text` itself."""
+    def gap_filler(self, text: NumberedBitext) -> Callable[[Gaps], Tensor]:
+        """A function that gives T [cells, 2] for the cells of `text` that the index lacks."""
         raise NotImplementedError
 
     def log_prior(self) -> Tensor | float:

@@ -1,12 +1,14 @@
 """The maximum-likelihood table: each direction's counts, normalised."""
 
+from collections.abc import Callable
+
 import torch
 from torch import Tensor, nn
 
 from latentfit.model import Statistics
 from latentfit.settings import Backend
 from translation import ops
-from translation.corpus import NumberedBitext
+from translation.corpus import Gaps, NumberedBitext
 from translation.tables.base import Probabilities, Table
 from translation.tables.coverage import Coverage
 
@@ -45,16 +47,20 @@ class PlainTable(Table):
         table = ops.probabilities(pairs, self.roots, terms, backend=self.backend)
         return Probabilities(table, self._null_probabilities(0.0))
 
-    def unlisted(self, text: NumberedBitext, sources: Tensor, targets: Tensor) -> Tensor:
+    def gap_filler(self, text: NumberedBitext) -> Callable[[Gaps], Tensor]:
         """An unknown word generates words by their frequency. All else is at the floor."""
-        known, unigrams = [], []
-        for side, words in enumerate((sources, targets)):
-            numbers = torch.from_numpy(text.numbers[side]).to(words.device)[words]
-            frequencies = self.coverage.frequencies[side]
-            known.append(numbers >= 0)
-            unigrams.append(frequencies[numbers].where(known[side], 1) / frequencies.sum())
-        found = torch.stack([unigrams[1 - side] * ~known[side] for side in (0, 1)], dim=1)
-        return found.to(self.roots.dtype).clamp(min=ops.FLOOR)
+        unknown, unigrams = [], []
+        for numbers, frequencies in zip(text.numbers, self.coverage.frequencies, strict=True):
+            words = torch.from_numpy(numbers).to(self.roots.device)
+            unknown.append(words < 0)
+            unigrams.append(frequencies[words].where(words >= 0, 1) / frequencies.sum())
+
+        def fill(gaps: Gaps) -> Tensor:
+            words = gaps.words(text.bitext)
+            found = [unknown[s][words[s]] * unigrams[1 - s][words[1 - s]] for s in (0, 1)]
+            return torch.stack(found, dim=1).to(self.roots.dtype).clamp(min=ops.FLOOR)
+
+        return fill
 
     def log_prior(self) -> Tensor | float:
         """The log-likelihood of the earlier counts."""

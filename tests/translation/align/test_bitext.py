@@ -29,6 +29,8 @@ def read(tmp_path, *contents):
         [CLEAN.replace(" |||", "|||")],
         [CLEAN.replace(" ||| ", "\t")],
         [CLEAN.replace(" ||| ", "\t|||\t")],
+        [CLEAN.replace(" ||| ", "\t").replace("\n", "\t\t\n")],
+        ['"das haus"\t"the house"\n"schön"\t"so nice"\n'],
         [CLEAN.replace(" ", "  ").rstrip()],
         [CLEAN.replace("\n", "\r\n").encode("utf-8-sig")],
         [CLEAN.encode("utf-16")],
@@ -40,6 +42,12 @@ def read(tmp_path, *contents):
 def test_every_form_of_a_corpus_reads_alike(tmp_path, contents):
     expected = [(["das", "haus"], ["the", "house"]), (["schön"], ["so", "nice"])]
     assert read(tmp_path, *contents) == expected
+
+
+@pytest.mark.parametrize("text", ['" a "\tb " c\n', '""" a """\t"b "" c"\n'])
+def test_quotation_marks_stay_tokens_with_or_without_a_spreadsheet(tmp_path, text):
+    assert read(tmp_path, text) == [(['"', "a", '"'], ["b", '"', "c"])]
+    assert read(tmp_path, '" a "\t" b "\n') == [(['"', "a", '"'], ['"', "b", '"'])]
 
 
 def test_unusual_spaces_stay_inside_their_tokens(tmp_path):

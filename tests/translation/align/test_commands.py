@@ -57,6 +57,11 @@ def test_swapped_gold_is_pointed_out(cli, corpus):
     assert cli("links", "score", "found", "gold", "--swap-gold").out.startswith("AER 0.00")
 
 
+def test_blank_lines_after_the_gold_are_not_scored(cli, corpus):
+    Path("found").write_text("0-0\n" * 5)
+    assert cli("links", "score", "found", "-", stdin="0-0\n\n\n").out.startswith("AER 0.00")
+
+
 def test_the_lexicon_after_more_training(cli, corpus):
     cli("align", corpus, "-o", "model")
     cli("align", "-", "--load", "model", "--train", "-o", "more", stdin="=A1 <eps> ||| =A1 x\n" * 9)
