@@ -8,6 +8,7 @@ import argparse
 
 import latentfit
 import translation
+from latentfit.options import fit_options
 from latentfit.output import check_outputs
 
 
@@ -18,7 +19,7 @@ def main() -> None:
     parser.add_argument("-o", "--output", required=True, help="the model file to write")
     parser.add_argument("--model", default="hmm", choices=["ibm1", "ibm2", "diagonal", "hmm"])
     parser.add_argument("--method", default="em", choices=["em", "gradient"])
-    parser.add_argument("--max-iter", type=int, default=5)
+    parser.add_argument("--max-iter", type=int)
     parser.add_argument("--checkpoint", help="a folder to resume from")
     parser.add_argument("--device", default="auto")
     arguments = parser.parse_args()
@@ -30,9 +31,11 @@ def main() -> None:
             translation.read_bitext(arguments.corpus, arguments.target),
             arguments.model,
             device=device,
-            method=arguments.method,
-            max_iter=arguments.max_iter,
-            checkpoint=arguments.checkpoint,
+            **fit_options(
+                method=arguments.method,
+                max_iter=arguments.max_iter,
+                checkpoint=arguments.checkpoint,
+            ),
         )
         if latentfit.leads():
             aligner.save(arguments.output)

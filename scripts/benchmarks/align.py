@@ -1,16 +1,30 @@
-"""Word alignment beside Thot, fast_align and eflomal; its other features; and large corpora."""
+"""Word alignment beside Thot, fast_align and eflomal, and what a trained model does."""
 
+import sys
 from collections.abc import Iterator
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import get_args
 
 import align_peers
-from align_corpora import Corpus, real_corpus, write_generated
-from harness import arguments, data_folder, installed, measure, print_table, run_command
+import numpy as np
+from align_corpora import Corpus, real_corpus
+from harness import (
+    arguments,
+    data_folder,
+    installed,
+    measure,
+    print_table,
+    run_command,
+    run_process,
+)
+from sklearn.metrics import roc_auc_score
 
 import translation
+from latentfit.plotting import render
 from latentfit.text import read_lines
 from translation import Aligner, Bitext, read_bitext, read_links, write_links
+from translation.choices import Directions, Model
 from translation.lexicon import write_table
 
 # Our model and direction, and the peer's name, module and function.
@@ -29,7 +43,7 @@ def contest(corpus: Corpus, model: str) -> list[object]:
         bitext = read_bitext(corpus.path)
         write_links(translation.fit(bitext, model, direction=direction).align(bitext), path)
 
-    seconds = measure(train_and_align, budget=3).seconds
+    seconds = measure(train_and_align, budget=1.5).seconds
     options = "--model", model, "--direction", direction, "--device", "cpu"
     runs = [run_command("align", corpus.path, *options) for _ in range(2)]
     assert runs[0].out == path.read_text(), "the command and Python disagree"
@@ -42,7 +56,7 @@ def contest(corpus: Corpus, model: str) -> list[object]:
     return [*row, peer, corpus.error_rate(theirs.links), theirs.seconds, *ratios]
 
 
-def features(corpus: Corpus, unseen: Path) -> Iterator[list[object]]:
+def features(corpus: Corpus, unseen: Path, commands: bool) -> Iterator[list[object]]:
     bitext = read_bitext(corpus.path)
     aligner = translation.fit(bitext)
     model, forward, reverse, scratch = (corpus.path.with_suffix(f".{n}") for n in range(4))
@@ -73,48 +87,84 @@ def features(corpus: Corpus, unseen: Path) -> Iterator[list[object]]:
         ),
         ("symmetrize link files", symmetrize, ("links", "symmetrize", forward, reverse)),
         (
+            "score a link file",
+            lambda: corpus.error_rate(read_links(forward).sure),
+            ("links", "score", forward, unseen.with_name("gold.links")),
+        ),
+        (
+            "draw one pair",
+            lambda: render(translation.plot_alignment(bitext.source[1], bitext.target[1], [])),
+            ("links", "plot", forward, corpus.path, "--line", 2, "-o", scratch.with_suffix(".png")),
+        ),
+        (
             "write the lexicon",
             lambda: write_table(aligner.lexicon("forward", 0.01, 0.1), scratch),
             ("lexicon", model),
         ),
     ]:
-        milliseconds = 1000 * measure(function).seconds
-        yield [corpus.name, name, milliseconds, command and run_command(*command).seconds]
+        milliseconds = 1000 * measure(function, budget=0.2).seconds
+        seconds = run_command(*command).seconds if command and commands else None
+        yield [corpus.name, name, milliseconds, seconds]
 
 
-def at_scale(pairs: int, scratch: Path) -> list[object]:
-    corpus, path = write_generated(pairs, scratch), scratch / "generated.links"
-    done = run_command("align", corpus.path, "--links", path, "--device", "cpu")
-    assert corpus.error_rate(read_links(path).sure) < 15, "the generated links were not found"
-    return [corpus.name, done.seconds, 1e6 * done.seconds / pairs, done.peak_megabytes / 1024]
+def errors(corpus: Corpus, model: Model) -> list[object]:
+    bitext = read_bitext(corpus.path)
+    aligner = translation.fit(bitext, model)
+    found = (aligner.align(bitext, direction) for direction in get_args(Directions))
+    return [corpus.name, model, *map(corpus.error_rate, found)]
+
+
+def filtering(corpus: Corpus) -> list[object]:
+    """A tenth more pairs, each of two sentences drawn at random, are mixed into the text."""
+    source, target = map(list, corpus.sides())
+    first, second = np.random.default_rng(0).integers(len(source), size=(2, len(source) // 10))
+    mixed = Bitext(source + [source[k] for k in first], target + [target[k] for k in second])
+    true = np.arange(len(mixed)) < len(source)
+    scores = translation.fit(mixed).pair_scores(mixed)
+    return [corpus.name, *(f"{roc_auc_score(true, column):.4f}" for column in scores.T)]
+
+
+def new_text(corpus: Corpus) -> list[object]:
+    """The gold pairs and their repeats are kept out, and the rest is cut in half."""
+    pairs, count = list(zip(*corpus.sides(), strict=True)), len(corpus.gold.sure)
+    kept_out = {source for source, _ in pairs[:count]}
+    rest = [pair for pair in pairs if pair[0] not in kept_out]
+    gold, first, second, both = (
+        Bitext(*zip(*part, strict=True))
+        for part in (pairs[:count], rest[: len(rest) // 2], rest[len(rest) // 2 :], rest)
+    )
+    models = translation.fit(first), translation.fit(first).fit(second), translation.fit(both)
+    return [corpus.name, *(corpus.error_rate(aligner.align(gold)) for aligner in models)]
 
 
 def main() -> None:
-    parser = arguments(__doc__)
-    parts = [*CONTESTS, "features", "scale"]
-    parser.add_argument("--only", nargs="+", choices=parts, default=parts)
-    parser.add_argument("--pairs", nargs="+", type=int, help="sizes of the generated corpora")
-    options, data = parser.parse_args(), data_folder()
+    quick, data = arguments(__doc__).parse_args().quick, data_folder()
     with TemporaryDirectory() as folder:
-        scratch, sizes = Path(folder), [1500] if options.quick else [1500, None]
-        corpora = [
-            real_corpus(data, n, scratch, s) for n in ("Europarl", "Hansards") for s in sizes
-        ]
-        if models := [model for model in CONTESTS if model in options.only]:
-            header = ["corpus", "model", "AER", "Python, s", "command, s", "peer", "its AER"]
-            header += ["its s", "Python's lead", "command's lead"]
-            rows = (contest(corpus, model) for model in models for corpus in corpora)
-            print_table("Training and aligning", header, rows)
-        if "features" in options.only:
-            unseen = data / "bitext" / "europarl" / "test"
-            rows = (row for corpus in corpora[: len(sizes)] for row in features(corpus, unseen))
-            print_table(
-                "With a trained model", ["trained on", "job", "Python, ms", "command, s"], rows
-            )
-        if "scale" in options.only:
-            pairs = options.pairs or ([20_000] if options.quick else [200_000, 2_000_000])
-            header = ["pairs", "command, s", "µs a pair", "peak GiB"]
-            print_table("Generated corpora", header, (at_scale(size, scratch) for size in pairs))
+        sizes = [1500] if quick else [None, 1500]
+        names = ["Europarl"] if quick else ["Europarl", "Hansards"]
+        corpora = [real_corpus(data, name, Path(folder), size) for size in sizes for name in names]
+        europarl, largest = corpora[:: len(names)], corpora[: len(names)]
+
+        header = ["corpus", "model", "AER", "Python, s", "command, s", "peer", "its AER", "its s"]
+        entrants = {"hmm": corpora, "diagonal": largest, "ibm2": corpora[:1]}
+        rows = (contest(corpus, model) for model in entrants for corpus in entrants[model])
+        print_table("Beside other aligners", [*header, "Python's lead", "command's lead"], rows)
+
+        rows = (errors(corpus, model) for corpus in largest for model in get_args(Model))
+        print_table("AER of each model", ["corpus", "model", *get_args(Directions)], rows)
+        header = ["corpus", "first half", "then the second", "both at once"]
+        print_table("AER on unseen text, by what trained the model", header, map(new_text, largest))
+        header = ["corpus", "forward", "reverse"]
+        print_table("AUC of true against shuffled pairs", header, map(filtering, europarl))
+
+        unseen = data / "bitext" / "europarl" / "test"
+        rows = (row for corpus in europarl for row in features(corpus, unseen, not quick))
+        print_table("With a trained model", ["trained on", "job", "Python, ms", "command, s"], rows)
+
+        script = Path(__file__).parents[1] / "compare_regularizers.py"
+        options = "--gold", unseen.with_name("gold.links"), "--device", "cpu"
+        table = run_process(sys.executable, script, corpora[0].path, *options).out
+        print(f"\n### Model 2's starts and regularisers, on {corpora[0].name}\n\n{table}")
 
 
 if __name__ == "__main__":

@@ -5,7 +5,7 @@ It needs no data. `--device cpu --quick` checks the script where there is no GPU
 
 import sys
 from collections.abc import Callable
-from functools import partial
+from functools import cache, partial
 
 import torch
 from align_corpora import generated
@@ -38,7 +38,10 @@ def least_bytes(aligner: Aligner, bitext: Bitext) -> int:
 @torch.no_grad()
 def compare(bitext: Bitext, model: str, device: torch.device) -> list[object]:
     wait = partial(torch.cuda.synchronize, device) if device.type == "cuda" else lambda: None
-    aligner = translation.fit(bitext, model, device=device, max_iter=1, max_pairs=1 << 30)
+    start = "uniform" if model == "ibm2" else None  # which spares compiling Model 1
+    aligner = translation.fit(
+        bitext, model, start=start, device=device, max_iter=1, max_pairs=1 << 30
+    )
     solver = EM(aligner, aligner.batches(bitext), Settings())
 
     def iterate() -> None:
@@ -63,8 +66,9 @@ def main() -> None:
     options = parser.parse_args()
     device = resolve_device(options.device)
     sizes = {"ibm2": 1_000_000, "diagonal": 1_000_000, "hmm": 100_000}
+    corpus = cache(generated)
     rows = (
-        compare(generated(pairs // 1000 if options.quick else pairs), model, device)
+        compare(corpus(pairs // 1000 if options.quick else pairs), model, device)
         for model, pairs in sizes.items()
     )
     header = ["model", "pairs", "fused, ms", "tensor ops, ms", "floor, ms", "fused / floor"]
