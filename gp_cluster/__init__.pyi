@@ -18,5 +18,6 @@ from .reading.files import read_expression as read_expression
 from .results import write_results as write_results
 from .simulation import adjusted_rand_index as adjusted_rand_index
 from .simulation import simulate as simulate
+from .simulation import simulate_independent as simulate_independent
 from .stability import cluster_stability as cluster_stability
 from .training import fit as fit
