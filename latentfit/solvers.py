@@ -1,5 +1,6 @@
 """EM, L-BFGS and Adam. A solver measures the model and takes one step; the loop does the rest."""
 
+import inspect
 import math
 from collections.abc import Callable, Iterable
 from typing import Any, Generic, NamedTuple
@@ -122,6 +123,11 @@ class _Gradient(Solver[Batch]):
         self.optimizer.load_state_dict(state["optimizer"])
 
 
+class _QuasiNewton(torch.optim.LBFGS):
+    # PyTorch wraps this method to hide it from its compiler, whose import takes over a second.
+    add_param_group = inspect.unwrap(torch.optim.Optimizer.add_param_group)
+
+
 class LBFGS(_Gradient[Batch]):
     name = "L-BFGS"
 
@@ -131,7 +137,7 @@ class LBFGS(_Gradient[Batch]):
         super().__init__(model, batches, settings)
         # Each remembered step costs two copies of the parameters, which may be a large table.
         size = sum(parameter.numel() for parameter in self.parameters)
-        self.optimizer = torch.optim.LBFGS(
+        self.optimizer = _QuasiNewton(
             self.parameters,
             max_iter=1,
             max_eval=30,
