@@ -24,4 +24,4 @@ class Band(NamedTuple):
 
     def map(self, increasing: Callable[[np.ndarray], np.ndarray]) -> Self:
         """The band after a function that keeps the order of values."""
-        return self._make(map(increasing, self))
+        return type(self)(*map(increasing, self))

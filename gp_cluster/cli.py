@@ -142,7 +142,7 @@ def cluster(
         clustering,
         output,
         data,
-        at=wanted and convert(wanted.values, wanted.unit, clustering.description.unit),
+        at=wanted and wanted.values * convert(1, wanted.unit, clustering.description.unit),
         stability=scores,
         workbook=workbook,
         fitted=load is None,

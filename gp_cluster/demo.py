@@ -46,7 +46,7 @@ def compare_methods() -> dict[str, Report]:
     genes = standardise(Genes.place(table, Grid.of(table), torch.device("cpu"), "torch"))
     with torch.no_grad():
         start = start_shared(genes, 4, 1, Settings(progress=False), np.random.default_rng(0))
-        start.means *= 0.3
+        start.means.mul_(0.3)
     return {
         method: loop.run(deepcopy(start), genes.batches(start.load), Settings(method, tol=1e-6))
         for method in ("em", "gradient")

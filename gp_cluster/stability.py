@@ -39,7 +39,7 @@ def cluster_stability(
     labels = clustering.mixture.memberships(genes).argmax(1).numpy(force=True)
     start = start_shared if clustering.model == "shared" else start_independent
     settings, random = Settings(seed=seed, progress=False), np.random.default_rng(seed)
-    scores = []
+    scores: list[np.ndarray] = []
     with interruption:
         for _ in bar(range(resamples), "stability", unit="refit", show=progress):
             drawn = genes.take(random.integers(len(genes), size=len(genes)))

@@ -51,7 +51,7 @@ class DirectionMixture(CurveMixture):
         scatter = (self.statistics(genes)["scatter"][0, 0] + self.target) / (len(genes) + 1)
         known = self.kernels.get("deviations")
         self.kernels["deviations"], self.target = explain_deviations(
-            self.grid, self.basis, scatter, len(genes), known and known.shape
+            self.grid, self.basis, scatter, len(genes), known.shape if known else None
         )
         self.strength.fill_(min(len(self.basis) ** 2, _MOST_STRENGTH))
 

@@ -107,7 +107,7 @@ def apply_for_genes(matrices: Tensor, pattern: Tensor | None, rows: Tensor) -> T
     return (for_genes(matrices, pattern) * rows[..., None]).sum(-2)
 
 
-def for_genes(by_pattern: Tensor | None, pattern: Tensor | None) -> Tensor:
+def for_genes(by_pattern: Tensor, pattern: Tensor | None) -> Tensor:
     """[G, U, ...] as [G, N, ...]. A lone pattern is left to broadcast."""
     if pattern is None or by_pattern.shape[1] == 1:
         return by_pattern

@@ -73,7 +73,8 @@ def _join(parts: list[Expression], sources: list[str]) -> Expression:
     unit = next(filter(None, (part.unit for part in parts)), "")
     parts = [part.in_unit(unit) for part in parts]
     own_times = any(part.times.ndim == 2 for part in parts)
-    values, times, notes, annotations = [], [], [], []
+    values, times, notes = [], [], []
+    annotations: list[tuple[str, list[str]]] = []
     for part, source, own_keys in zip(parts, sources, keys, strict=True):
         places = [rows[key] for key in own_keys]
         values.append(_spread(part.values, places, len(rows), np.nan))
