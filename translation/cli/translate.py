@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 import typer
 
 from latentfit import options
-from latentfit.errors import InputError
+from latentfit.errors import InputError, warn
 from latentfit.interruption import interruption
 from latentfit.output import check_outputs, print_json
-from latentfit.text import read_lines, read_text
+from latentfit.text import read_lines, read_text, source_name
 
 if TYPE_CHECKING:
     from translation.sentences import Sentences
@@ -24,6 +24,10 @@ app.add_typer(lm, name="lm", epilog="Example: latentfit lm fit train.en -o engli
 app.add_typer(translate, name="translate", epilog="Example: latentfit translate decode de-en.model")
 
 TokenizedText = Annotated[Path, typer.Argument(help="One tokenised sentence a line, or -.")]
+Tokenize = Annotated[
+    str | None,
+    typer.Option(metavar="LANGUAGE", help="Tokenise and lowercase raw text, as `translate` does."),
+]
 Order = Annotated[int, typer.Option(min=1, max=5, help="Words in the longest n-grams.")]
 TextForm = Annotated[
     Literal["auto", "raw", "tokenized"],
@@ -39,6 +43,7 @@ def fit_lm(
     smoothing: Annotated[
         Literal["kneser-ney", "none"], typer.Option(help="none gives maximum likelihood.")
     ] = "kneser-ney",
+    tokenize: Tokenize = None,
     device: options.Device = "auto",
     as_json: options.Json = False,
 ) -> None:
@@ -48,7 +53,7 @@ def fit_lm(
         raise InputError("the model and --json cannot both go to standard output")
     from translation.lm.model import LanguageModel
 
-    model = LanguageModel.fit(_read_sentences(text), order, smoothing, device)
+    model = LanguageModel.fit(_read_sentences(text, tokenize), order, smoothing, device)
     model.save(output)
     sizes = [level.stop - level.start for level in model.ngrams.levels]
     if as_json:
@@ -64,6 +69,7 @@ def score(
     lines: Annotated[
         bool, typer.Option("--lines", help="Print each line's natural log-probability instead.")
     ] = False,
+    tokenize: Tokenize = None,
     device: options.Device = "auto",
     as_json: options.Json = False,
 ) -> None:
@@ -71,7 +77,7 @@ def score(
     _one_from_standard_input(model, text)
     from translation.lm.model import LanguageModel
 
-    sentences = _read_sentences(text)
+    sentences = _read_sentences(text, tokenize)
     loaded = LanguageModel.load(model, device=device)
     if lines:
         scores = loaded.log_prob(sentences).tolist()
@@ -206,19 +212,31 @@ def decode(
 
 
 def _named(values: dict[str, float]) -> str:
-    return " ".join(f"{name}= {value:.6g}" for name, value in values.items())
+    return " ".join(f"{name}= {round(value, 3):.10g}" for name, value in values.items())
 
 
-def _read_sentences(path: Path) -> "Sentences":
+def _read_sentences(path: Path, language: str | None) -> "Sentences":
+    from translation.decoding.corpus import tokenize_corpus
+    from translation.decoding.text import Language
     from translation.sentences import Sentences
 
-    return Sentences.from_bytes(read_text(path).encode())
+    if language:
+        lines = tokenize_corpus(read_lines(path), Language(language.lower()), "auto")
+        sentences = Sentences.from_text(map(str.lower, lines))
+    else:
+        sentences = Sentences.from_bytes(read_text(path).encode())
+    if len(sentences.ids) and (empty := int((sentences.lengths == 0).sum())):
+        warn(f"{empty:,} of {len(sentences):,} lines are empty, and count as sentences of no words")
+    return sentences
 
 
 def _read_parallel(source: Path, target: Path) -> tuple[list[str], list[str]]:
     sources, targets = read_lines(source), read_lines(target)
     if len(sources) != len(targets):
-        raise InputError(f"{source} has {len(sources):,} lines, but {target} has {len(targets):,}")
+        raise InputError(
+            f"{source_name(source)} has {len(sources):,} lines, "
+            f"but {source_name(target)} has {len(targets):,}; they must pair up line by line"
+        )
     return sources, targets
 
 

@@ -20,7 +20,7 @@ FLOOR = 1e-12
 """The least value of T and of D, so that every sentence has a translation."""
 
 _RESCORED = 4  # outputs that are scored again, with the sum over alignments
-_DOUBT = 1.5  # nats off the hope for each word left until later, which may find no free position
+_DOUBT = 1.6  # the power of D in the hope for a word left until later: its place may be taken
 
 
 class _Problem(NamedTuple):
@@ -97,7 +97,7 @@ class NoisyChannel(Translator):
                     problem.log_t,
                     log_d[1:],
                     problem.log_null + log_d[0],
-                    later + affordable - _DOUBT,
+                    _DOUBT * later + affordable,
                     later + problem.log_t.max(1),
                     prices,
                     lm_table,

@@ -18,10 +18,10 @@ STOPS = frozenset(".!?")
 _QUOTES = str.maketrans("„“”«»’‚‘", '"""""\'\'\'', "\u00ad\u200b\ufeff")
 _ATTACHED_MARK = re.compile(r"\S[,;:!?](?:\s|$)|\S\.\s*$")
 _FREE_MARK = re.compile(r"\s[.,;:!?](?:\s|$)")
-# Addresses, times and references, which the Moses rules would cut into pieces.
+# Addresses, times, references and emoji, which the Moses rules would cut into pieces.
 _UNBREAKABLE = re.compile(
     r"((?:https?://|www\.)\S*[\w/]|(?<![\w.+-])[\w.+-]+@[\w-]+(?:\.[\w-]+)+"
-    r"|(?<![\w.,-])[\w-]*\d(?:[:/]\d+)+[\w-]*)"
+    r"|(?<![\w.,-])[\w-]*\d(?:[:/]\d+)+[\w-]*|[\U0001f000-\U0001faff\u2600-\u27bf\u200d\ufe0f]+)"
 )
 _LONGEST_TOKEN = 200  # Past this it is no word, and the rules take quadratic time.
 _CURRENCY_AFTER_AMOUNT = re.compile(r"(?<=\d [€$£])(?=\w)")

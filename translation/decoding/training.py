@@ -1,10 +1,11 @@
 """From a parallel corpus to a translator."""
 
 from collections.abc import Iterable
-from typing import Literal, Unpack, get_args
+from typing import Any, Literal, Unpack, get_args
 
 from latentfit.devices import Device, resolve_device
-from latentfit.errors import InputError, check_choice
+from latentfit.errors import InputError, check_choice, warn
+from latentfit.interruption import interruption
 from latentfit.settings import Backend, FitOptions
 from translation import training
 from translation.bitext import Bitext
@@ -16,10 +17,18 @@ from translation.decoding.phrase_table import PhraseTable
 from translation.decoding.spelling import Spelling, fold
 from translation.decoding.text import Language, TextForm
 from translation.decoding.translator import Translator, as_lines
+from translation.lm import symbols
 from translation.lm.model import LanguageModel
 from translation.sentences import Sentences
 
 MODELS: dict[str, type[Translator]] = {"phrase": PhraseTranslator, "ibm2": NoisyChannel}
+
+_ALIGNERS: dict[str, dict[str, Any]] = {
+    "phrase": {},
+    # Most pairs of lengths are seen too seldom for D to be learned from them alone.
+    "ibm2": {"model": "ibm2", "direction": "reverse", "regularizer": "diagonal", "strength": 20},
+}
+_MOST_UNKNOWN = 0.1  # of the target text's tokens, for a given language model
 
 
 def fit_translator(
@@ -54,19 +63,27 @@ def fit_translator(
     bitext = Bitext(given, wanted)
     if lm is None:
         lm = LanguageModel.fit(bitext.target, order, device=device)
-
-    if model == "ibm2":
-        aligner = training.fit(
-            bitext, model="ibm2", direction="reverse", device=device, backend=backend, **options
-        )
-        links = aligner.align(bitext, direction="reverse")
     else:
-        aligner = training.fit(bitext, device=device, backend=backend, **options)
+        _warn_if_foreign(lm, bitext.target)
+
+    with interruption:
+        aligner = training.fit(
+            bitext, device=device, backend=backend, **_ALIGNERS[model], **options
+        )
         links = aligner.align(bitext)
-    if not len(links.source):
-        raise InputError("no words could be linked: the corpus is too small to learn from")
-    sides = linked_sides(bitext, links, device)
-    spelling = Spelling.fit(rules, *sides, usual_capitals(targets))
-    if model == "ibm2":
-        return NoisyChannel(spelling, lm, aligner, len(bitext.source.ids) / len(bitext.target.ids))
-    return PhraseTranslator(spelling, lm, PhraseTable.fit(*sides))
+        if not len(links.source):
+            raise InputError("no words could be linked: the corpus is too small to learn from")
+        sides = linked_sides(bitext, links, device)
+        spelling = Spelling.fit(rules, *sides, usual_capitals(targets))
+        if model == "phrase":
+            return PhraseTranslator(spelling, lm, PhraseTable.fit(*sides))
+        return NoisyChannel(spelling, lm, aligner, len(given.ids) / len(wanted.ids))
+
+
+def _warn_if_foreign(lm: LanguageModel, text: Sentences) -> None:
+    is_unknown = symbols.encode(text.vocabulary.words, lm.vocabulary)[text.ids] == symbols.UNK
+    if is_unknown.sum() > _MOST_UNKNOWN * len(is_unknown):
+        warn(
+            f"the language model lacks {is_unknown.mean():.0%} of the target text's words; it "
+            "should come from tokenised, lower-case text, as with `lm fit --tokenize`"
+        )

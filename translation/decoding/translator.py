@@ -105,16 +105,20 @@ class Translator(ABC):
         self, lines: list[Prepared], n: int, beam: int, progress: bool
     ) -> Iterator[list[Translation]]:
         sentences = [sentence for line in lines for sentence in line.sentences]
-        step = max(1, min(_BLOCK, 100 * _BLOCK // n))
+        # Candidates that differ only in their final marks become one as raw text.
+        sought = 2 * n + 2 if n > 1 and any(line.raw for line in lines) else n
+        step = max(1, min(_BLOCK, 100 * _BLOCK // sought))
         blocks = (sentences[start : start + step] for start in range(0, len(sentences), step))
-        lists = chain.from_iterable(self.search(block, n, beam) for block in blocks)
+        lists = chain.from_iterable(self.search(block, sought, beam) for block in blocks)
         for line in bar(lines, "translating", unit="line", show=progress):
             translations: dict[str, Translation] = {}
-            for parts in _best_combinations(list(islice(lists, len(line.sentences))), n):
+            for parts in _best_combinations(list(islice(lists, len(line.sentences))), sought):
                 text = self.spelling.finish([part.words for part in parts], line)
                 scores = reduce(_added, [part.scores for part in parts] or [{}])
                 total = math.fsum(part.score for part in parts)
                 translations.setdefault(text, Translation(text, total, scores))
+                if len(translations) == n:
+                    break
             yield list(translations.values())
 
     @abstractmethod

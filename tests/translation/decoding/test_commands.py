@@ -52,7 +52,7 @@ def test_the_commands_refuse_mistakes(cli, files):
     german, english, model = files
     fit = ("translate", "fit", german)
     assert "is an input" in cli(*fit, english, "-o", english, code=1).err
-    assert "but - has 1" in cli(*fit, "-", "-o", model, stdin="one line", code=1).err
+    assert "but standard input has 1" in cli(*fit, "-", "-o", model, stdin="one line", code=1).err
     plain = ("--model", "ibm2", "--dev", german, english)
     assert "no weights" in cli(*fit, english, *plain, "-o", model, code=1).err
     assert "not a latentfit model" in cli("translate", "decode", german, code=1).err
@@ -66,6 +66,16 @@ def test_other_ways_to_fit(cli, files, options):
     cli("translate", "fit", german, english, "-o", model, *options)
     translated = cli("translate", "decode", model, stdin="Das Haus ist klein.").out
     assert translated == "The house is small.\n"
+
+
+def test_a_language_model_of_other_text(cli, files, tmp_path):
+    german, english, model = files
+    fit = ("translate", "fit", german, english, "-o", model, "--lm", tmp_path / "lm")
+    cli("lm", "fit", english, "-o", tmp_path / "lm")
+    assert "the language model lacks" in cli(*fit).err
+    cli("lm", "fit", english, "-o", tmp_path / "lm", "--tokenize", "en")
+    assert cli(*fit).err == ""
+    assert cli("translate", "decode", model, stdin="Er liest.").out == "He reads.\n"
 
 
 def test_a_fit_resumes_from_its_checkpoint(cli, files, tmp_path):

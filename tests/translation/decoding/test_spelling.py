@@ -50,6 +50,7 @@ def test_tokenised_lines_are_recognised(line):
         ("Hausverbote", "haus verbot"),
         ("CO2-Politik", "co2 politik"),
         ("die tür. die rose.", "die tür . die rose ."),
+        ("Haus👨\u200d🔧!", "haus 👨\u200d🔧 !"),
         ("Hausdie", "hausdie"),
         ("Müller-Lüdenscheidt", "müller-lüdenscheidt"),
         ("12:30, 3,5 H-02/00", "12:30 , 3,5 h-02/00"),

@@ -111,7 +111,7 @@ def test_bad_input_is_refused(translator, lines, keywords, message):
 
 @pytest.mark.parametrize("model", ["phrase", "ibm2"])
 def test_a_tiny_corpus_with_a_gap_and_a_given_language_model(model):
-    lm = LanguageModel.fit(["the house", "a book"], 2, "none")
+    lm = LanguageModel.fit(["the house", "a book", "x"], 2, "none")
     source, target = (
         ["das haus", "das buch", "", "ein buch"],
         ["the house", "the book", "x", "a book"],

@@ -172,7 +172,9 @@ def test_the_commands(cli, tmp_path):
     assert "3-grams: 4" in fitted.out
     summary = json.loads(cli("lm", "score", path, "--json", stdin="a b\n").out)
     assert summary["perplexity"] == pytest.approx(2 ** (1 / 3))
-    assert cli("lm", "score", path, "--lines", stdin="a c\n\n").out == "-0.693147\n-inf\n"
+    scored = cli("lm", "score", path, "--lines", stdin="a c\n\n")
+    assert scored.out == "-0.693147\n-inf\n"
+    assert "1 of 2 lines are empty" in scored.err
     assert "no probability" in cli("lm", "score", path, stdin="z\n").out
     assert "is an input" in cli("lm", "fit", path, "-o", path, code=1).err
     assert "only one input" in cli("lm", "score", "-", "-", code=1).err
