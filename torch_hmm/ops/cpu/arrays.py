@@ -4,6 +4,7 @@ import math
 from typing import NamedTuple
 
 import numpy as np
+from torch import Tensor
 
 from torch_hmm.ops.cpu.simd import (
     add_to,
@@ -18,6 +19,9 @@ from torch_hmm.ops.cpu.simd import (
     store,
     write,
 )
+from torch_hmm.ops.trellis import Trellis
+
+NO_INDEX = np.empty(0, np.int64)
 
 
 class Arrays(NamedTuple):
@@ -30,6 +34,27 @@ class Arrays(NamedTuple):
     firsts: np.ndarray
     lengths: np.ndarray
     direction: int
+
+
+def contiguous(tensor: Tensor) -> np.ndarray:
+    return np.ascontiguousarray(tensor.numpy())
+
+
+def as_arrays(trellis: Trellis) -> Arrays:
+    start, transitions, emissions, end, rows, matrices, firsts, lengths, _, direction = trellis
+    scores = contiguous(emissions)
+    shape = (-1, scores.shape[1])
+    return Arrays(
+        contiguous(start).reshape(shape),
+        contiguous(transitions).reshape(shape),
+        scores,
+        scores[:0] if end is None else contiguous(end).reshape(shape),
+        NO_INDEX if rows is None else contiguous(rows),
+        NO_INDEX if matrices is None else contiguous(matrices),
+        firsts,
+        lengths,
+        direction,
+    )
 
 
 class Record(NamedTuple):

@@ -188,14 +188,14 @@ def _backward(
     work: Work,
     transposed: Matrices,
     run: int,
+    flow: Any,
     weight: float,
     history: np.ndarray,
     tallies: Tallies,
 ) -> None:
+    """Tally a run, given the register `flow` of its last step's posteriors."""
     matrices, rows, states = work.matrices, work.rows, arrays.emissions.shape[1]
     last, nothing = arrays.lengths[run] - 1, filled(rows, 0)
-    alpha = first_lanes(load(history, last, 0), states, 0)
-    flow = alpha / total(alpha)
     for i in range(states):
         store(rows, 1 + i, 0, nothing)
     step, number, top, changes = step_at(arrays, run, last), 0, 0, True
@@ -226,8 +226,10 @@ def _backward(
                 sums = multiply_add(spread(history, time - 1, i), ratios, load(rows, 1 + i, 0))
                 store(rows, 1 + i, 0, sums)
             for i in range(states if changes else 0):
-                moves = load(rows, 1 + i, 0) * load(matrices.values, top + i, 0)
-                add_to(tallies.pairs, number * states + i, 0, moves * weight)
+                for j in range(states):
+                    origin, target = (i, j) if arrays.direction > 0 else (j, i)
+                    moves = rows[1 + i, j] * matrices.values[top + i, j]
+                    tallies.pairs[number * states + origin, target] += moves * weight
                 store(rows, 1 + i, 0, nothing)
 
 
@@ -254,4 +256,29 @@ def count(
         _forward(arrays, work, run, 0.0, bounds, record, history)
         if accepted or bounds.safe[run]:
             weight = weights[run] if len(weights) else 1.0
-            _backward(arrays, work, transposed, run, weight, history, tallies)
+            last = first_lanes(load(history, arrays.lengths[run] - 1, 0), history.shape[1], 0)
+            _backward(arrays, work, transposed, run, last / total(last), weight, history, tallies)
+
+
+@kernel
+def remember(
+    arrays: Arrays, runs: np.ndarray, bounds: Bounds, record: Record, history: np.ndarray
+) -> None:
+    """The first half of `count`, for one run."""
+    _forward(arrays, _new_work(arrays, runs), runs[0], 0.0, bounds, record, history)
+
+
+@kernel
+def finish(
+    arrays: Arrays,
+    runs: np.ndarray,
+    last: np.ndarray,
+    weight: float,
+    history: np.ndarray,
+    tallies: Tallies,
+) -> None:
+    """The second half, once the run's last posteriors [1, K] are known."""
+    work = _new_work(arrays, runs[:0])
+    transposed = new_matrices(arrays, work.table_peaks, True, True)
+    flow = read(last, 0, 0, filled(history, 0))
+    _backward(arrays, work, transposed, runs[0], flow, weight, history, tallies)

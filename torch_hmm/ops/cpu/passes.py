@@ -71,6 +71,15 @@ class Passes:
         self._sweep_exactly(self.runs[~bounds.safe[self.runs]], best, bounds, record)
         return bounds.totals
 
+    def remember(self, record: Record) -> tuple[np.ndarray, np.ndarray | None]:
+        """`sweep` on the only run, with its history if `narrow.finish` can go on from that."""
+        if self._fast is narrow:
+            bounds, history = self._new_bounds(), _aligned(*self._history_layout(self.runs))
+            narrow.remember(self.arrays, self.runs, bounds, record, history)
+            if bounds.safe[0]:
+                return bounds.totals, history
+        return self.sweep(record), None
+
     def count(self, weights: np.ndarray, whole: bool) -> tuple[np.ndarray, Tallies]:
         """The log-likelihoods and all the counts, or if not `whole` only the posteriors."""
         arrays, bounds = self.arrays, self._new_bounds()

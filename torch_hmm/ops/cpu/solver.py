@@ -1,4 +1,4 @@
-"""The passes between tensors and arrays, with one long run split so that threads can share it."""
+"""The Numba back end's passes, between tensors and arrays."""
 
 from collections.abc import Callable
 from typing import Any
@@ -8,13 +8,12 @@ import torch
 from torch import Tensor
 
 from latentfit.cpu import run_threads, thread_count
-from torch_hmm.ops.cpu import decoding, logspace
-from torch_hmm.ops.cpu.arrays import Arrays, Tallies
-from torch_hmm.ops.cpu.passes import CYCLES_WORTH_A_THREAD, ONLY_RUN, Passes
+from torch_hmm.ops.cpu import decoding, halves, logspace
+from torch_hmm.ops.cpu.arrays import Tallies, as_arrays, contiguous
+from torch_hmm.ops.cpu.chunks import Overlapping
+from torch_hmm.ops.cpu.passes import CYCLES_WORTH_A_THREAD, Passes
 from torch_hmm.ops.cpu.simd import REGISTER_BYTES
-from torch_hmm.ops.cpu.splits import Overlapping, apart, halves, join
 from torch_hmm.ops.cpu.tallies import ThreadTallies
-from torch_hmm.ops.logmath import normalize
 from torch_hmm.ops.results import Counts, Paths, Posteriors
 from torch_hmm.ops.solver import Flow, Keep, Solver, Sweep
 from torch_hmm.ops.trellis import Trellis
@@ -22,43 +21,20 @@ from torch_hmm.ops.trellis import Trellis
 _MOST_HISTORY_BYTES = 2**27  # A thread's forward messages; longer runs are cut.
 _CHUNK_STEPS = 256
 
-_NO_INDEX = np.empty(0, np.int64)
 _NO_WEIGHTS = np.empty(0)
-
-
-def _numpy(tensor: Tensor) -> np.ndarray:
-    return np.ascontiguousarray(tensor.numpy())
-
-
-def _as_arrays(trellis: Trellis) -> Arrays:
-    start, transitions, emissions, end, rows, matrices, firsts, lengths, _, direction = trellis
-    scores = _numpy(emissions)
-    shape = (-1, scores.shape[1])
-    return Arrays(
-        _numpy(start).reshape(shape),
-        _numpy(transitions).reshape(shape),
-        scores,
-        scores[:0] if end is None else _numpy(end).reshape(shape),
-        _NO_INDEX if rows is None else _numpy(rows),
-        _NO_INDEX if matrices is None else _numpy(matrices),
-        firsts,
-        lengths,
-        direction,
-    )
-
-
-def _last_message(passes: Passes) -> tuple[np.ndarray, Tensor]:
-    record = passes.record(1, filtered=True)
-    return passes.sweep(record), torch.from_numpy(record.log_probs[0])
 
 
 class CpuSolver(Solver):
     def __init__(self, trellis: Trellis) -> None:
-        self.trellis, self.arrays = trellis, _as_arrays(trellis)
+        self.trellis, self.arrays = trellis, as_arrays(trellis)
         self.passes = Passes(self.arrays)
 
     def log_likelihood(self) -> Tensor:
-        return self._tensor(self._meet()[0] if self._halves() else self.passes.log_likelihoods())
+        return self._tensor(
+            halves.log_likelihood(self.trellis)
+            if self._is_long()
+            else self.passes.log_likelihoods()
+        )
 
     def sweep(self, keep: Keep, best: bool = False) -> Sweep:
         passes, steps = Passes(self.arrays._replace(end=self.arrays.end[:0])), self.trellis.n_steps
@@ -73,14 +49,18 @@ class CpuSolver(Solver):
         self, filtered: Tensor, last: Tensor, sources: Tensor | None, pairs: bool = True
     ) -> Flow:
         arrays, tallies = self.arrays, ThreadTallies(self.arrays, table=False, pairs=True)
-        given = _numpy(filtered), _numpy(last), _numpy(last[:0] if sources is None else sources)
+        given = (
+            contiguous(filtered),
+            contiguous(last),
+            contiguous(last[:0] if sources is None else sources),
+        )
         self._share(lambda runs: logspace.pull_back(arrays, runs, *given, tallies.new(runs)))
         sums = tallies.total()
         moves = torch.from_numpy(sums.pairs).view(self.trellis.transitions.shape)
         return Flow(torch.from_numpy(sums.posteriors), moves)
 
     def trace(self, last: Tensor) -> Tensor:
-        states, ends = np.empty(self.trellis.n_steps, np.int64), _numpy(last)
+        states, ends = np.empty(self.trellis.n_steps, np.int64), contiguous(last)
         self._share(lambda runs: decoding.trace(self.arrays, runs, ends, states))
         return torch.from_numpy(states)
 
@@ -91,7 +71,7 @@ class CpuSolver(Solver):
     def counts(self, weights: Tensor | None) -> Counts:
         trellis = self.trellis
         totals, sums = self._count(
-            _NO_WEIGHTS if weights is None else _numpy(weights.double()), True
+            _NO_WEIGHTS if weights is None else contiguous(weights.double()), True
         )
         end = sums.end[0] if trellis.end is None else sums.end.reshape(trellis.end.shape)
         return Counts(
@@ -107,8 +87,8 @@ class CpuSolver(Solver):
         width = passes.registers * REGISTER_BYTES // passes.dtype.itemsize
         pointers = np.empty((steps, width), np.uint8 if passes.states <= 256 else np.int32)
         states = np.empty(steps, np.int64)
-        if self._halves():
-            totals = self._viterbi_by_halves(pointers, states)
+        if self._is_long():
+            totals = halves.viterbi(self.trellis, pointers, states)
         else:
             totals, none = np.empty(len(passes.runs)), arrays.emissions[:0]
             self._share(lambda runs: decoding.viterbi(arrays, runs, pointers, totals, none, states))
@@ -120,63 +100,31 @@ class CpuSolver(Solver):
     def _share(self, work: Callable[[np.ndarray], Any]) -> None:
         self.passes.share(self.passes.runs, work)
 
-    def _halves(self) -> bool:
+    def _is_long(self) -> bool:
         """Whether this is one run, and worth two threads."""
         steps, passes = self.trellis.n_steps, self.passes
         long = steps * passes.step_cycles > 3 * CYCLES_WORTH_A_THREAD
         return long and len(passes.runs) == 1 < steps and thread_count() > 1
 
-    def _meet(self) -> tuple[np.ndarray, Tensor, Tensor]:
-        """The log-likelihood [1] of the only run, and the last messages [K] of its two halves."""
-        both = [Passes(_as_arrays(half)) for half in halves(self.trellis)]
-        (left_total, left), (right_total, right) = run_threads(_last_message, both)
-        seam = join(self.trellis, left, right).logsumexp((0, 1))
-        return left_total + right_total + seam.item(), left, right
-
     def _count(self, weights: np.ndarray, whole: bool) -> tuple[np.ndarray, Tallies]:
         if self.passes.history_bytes() > _MOST_HISTORY_BYTES:
             return self._count_in_chunks(weights, whole)
-        if self._halves():
-            return self._count_by_halves(weights, whole)
+        if self._is_long():
+            return halves.count(self.trellis, weights, whole)
         return self.passes.count(weights, whole)
-
-    def _count_by_halves(self, weights: np.ndarray, whole: bool) -> tuple[np.ndarray, Tallies]:
-        trellis = self.trellis
-        total, left, right = self._meet()
-        _, sums = Passes(_as_arrays(apart(trellis, left, right))).count(weights.repeat(2), whole)
-        if whole:
-            moves = normalize(join(trellis, left, right).view(1, -1)) * weights.prod()
-            pairs = torch.from_numpy(sums.pairs).view(trellis.transitions.shape)
-            trellis.add_pairs(
-                pairs, trellis.upload(trellis.lengths // 2), moves.view(1, len(left), -1)
-            )
-        return total, sums._replace(start=sums.start[:1], end=sums.end[1:])
 
     def _count_in_chunks(self, weights: np.ndarray, whole: bool) -> tuple[np.ndarray, Tallies]:
         def sweep(passes: Passes) -> tuple[np.ndarray, Tensor]:
             record = passes.record(self.trellis.n_steps // _CHUNK_STEPS + 1, _CHUNK_STEPS)
             return passes.sweep(record), torch.from_numpy(record.log_probs)
 
-        both = (self.passes, Passes(_as_arrays(self.trellis.reversed())))
+        both = (self.passes, Passes(as_arrays(self.trellis.reversed())))
         (totals, ahead), (_, behind) = run_threads(sweep, both)
         chunks = Overlapping(self.trellis, _CHUNK_STEPS)
         weights = weights[chunks.owners] if len(weights) else weights
-        _, sums = Passes(_as_arrays(chunks.between(ahead, behind))).count(weights, whole)
+        _, sums = Passes(as_arrays(chunks.between(ahead, behind))).count(weights, whole)
         start, end = sums.start[chunks.leading], sums.end[chunks.trailing]
         return totals, sums._replace(
             start=start if len(self.arrays.start) > 1 else start.sum(0, keepdims=True),
             end=end if len(self.arrays.end) > 1 else end.sum(0, keepdims=True),
         )
-
-    def _viterbi_by_halves(self, pointers: np.ndarray, states: np.ndarray) -> np.ndarray:
-        def advance(half: Arrays) -> tuple[np.ndarray, Tensor]:
-            offset, last = np.empty(1), np.empty((1, self.passes.states), self.passes.dtype)
-            decoding.viterbi(half, ONLY_RUN, pointers, offset, last, _NO_INDEX)
-            return offset, torch.from_numpy(last[0])
-
-        both = [_as_arrays(half) for half in halves(self.trellis)]
-        (left_offset, left), (right_offset, right) = run_threads(advance, both)
-        seam = join(self.trellis, left, right).numpy()
-        ends = zip(both, divmod(int(seam.argmax()), len(seam)), strict=True)
-        run_threads(lambda pair: decoding.follow(*pair, pointers, states), list(ends))
-        return left_offset + right_offset + seam.max()

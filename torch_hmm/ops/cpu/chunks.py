@@ -1,40 +1,10 @@
-"""Two exact ways to give several threads a share of one long sequence."""
+"""Cutting runs whose forward messages would take too much memory."""
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from torch_hmm.ops.logmath import advance
 from torch_hmm.ops.trellis import Trellis
-
-
-def halves(trellis: Trellis) -> tuple[Trellis, Trellis]:
-    """A single run as two that start at its ends and meet in the middle."""
-    middle = trellis.lengths // 2
-    right = trellis.reversed()._replace(lengths=trellis.lengths - middle)
-    return trellis._replace(lengths=middle, end=None), right._replace(end=None)
-
-
-def join(trellis: Trellis, left: Tensor, right: Tensor) -> Tensor:
-    """The log scores [K, K] of crossing between the halves, given their last messages [K]."""
-    return left[:, None] + _seam(trellis) + right
-
-
-def apart(trellis: Trellis, left: Tensor, right: Tensor) -> Trellis:
-    """The halves as two forward runs, each bounded by the other's last message [K]."""
-    seam, middle = _seam(trellis), trellis.n_steps // 2
-    end = torch.zeros_like(left) if trellis.end is None else trellis.end.reshape(-1)
-    return trellis._replace(
-        start=torch.stack([trellis.start.reshape(-1), advance(left, seam)]),
-        end=torch.stack([advance(right, seam.T), end]),
-        firsts=np.array([0, middle]),
-        lengths=np.array([middle, trellis.n_steps - middle]),
-    )
-
-
-def _seam(trellis: Trellis) -> Tensor:
-    matrix = trellis.transitions_at(trellis.upload(trellis.lengths // 2))
-    return matrix.reshape(trellis.n_states, -1)
 
 
 class Overlapping:
