@@ -15,6 +15,7 @@ from torch_hmm.limits import MAX_FORECAST_STEPS, check_count
 from torch_hmm.sampling import check_size, draw_observations, draw_states, seeded
 
 _DRAWS, _FEWEST_DRAWS, _DRAWN_AT_ONCE = 20_000, 200, 4_000_000
+_DRAWS_FOR_A_STATE = 50_000
 
 
 class Forecast:
@@ -99,10 +100,15 @@ class Forecast:
         rows = model.prepare_rows(pack(values, None, "values")[0], None).to(model.device)
         return rows.per_step(model.emissions.forward(rows))
 
+    @torch.no_grad()
     def quantiles(self, levels: Sequence[float]) -> Tensor:
-        """The observations' quantiles, [H, D, len(levels)], from up to 20,000 seeded draws."""
+        """The observations' quantiles, [H, D, len(levels)], estimated from seeded draws."""
         if not all(0 <= level <= 1 for level in levels):
             raise InputError(f"quantiles lie from 0 to 1, and {list(levels)} do not")
+        if not self._model.emissions.memory:
+            mixture = self.mixture.flatten(0, -2)
+            found = [_mixture_quantiles(mixture, drawn, levels) for drawn in self._draw_by_state()]
+            return torch.stack(found, 1).unflatten(0, self.states.shape[:-1])
 
         def pick(drawn: Tensor) -> Tensor:
             last = (~drawn.isnan()).sum(0, keepdim=True) - 1
@@ -110,6 +116,16 @@ class Forecast:
             return drawn.sort(0).values.gather(0, places).movedim(0, -1)
 
         return self._simulate(pick)
+
+    def _draw_by_state(self) -> Tensor:
+        """Many observations from each state, [D, K, n]."""
+        model = self._model
+        count = _DRAWN_AT_ONCE // (model.n_states * max(model.emissions.n_columns, 1))
+        count = max(min(count, _DRAWS_FOR_A_STATE), _FEWEST_DRAWS)
+        states = torch.arange(model.n_states, device=model.device).repeat_interleave(count)
+        with seeded(0, model.device):
+            drawn = draw_observations(model, states, edges(None, len(states)), None)
+        return drawn.to(model.dtype).T.unflatten(1, (model.n_states, count))
 
     def _simulate(self, summarise: Callable[[Tensor], Tensor]) -> Tensor:
         count = max(min(_DRAWS, _DRAWN_AT_ONCE // self.states[..., 0].numel()), _FEWEST_DRAWS)
@@ -134,6 +150,25 @@ class Forecast:
             drawn = draw_observations(model, states.clamp_max(model.n_states - 1), offsets, past)
         drawn = drawn.to(model.dtype).masked_fill(states[:, None] == model.n_states, torch.nan)
         return drawn.view(n, *shape, -1)
+
+
+def _mixture_quantiles(mixture: Tensor, drawn: Tensor, levels: Sequence[float]) -> Tensor:
+    """Quantiles [M, len(levels)] of M mixtures [M, K] of the states' draws [K, n], by bisection."""
+    ordered = drawn.sort(1).values.contiguous()
+    stride = max(ordered.numel() * len(ordered) // _DRAWN_AT_ONCE, 16)
+    grid = torch.cat([ordered[:, ::stride], ordered[:, -1:]], 1).unique()
+    points = grid.expand(len(ordered), -1).contiguous()
+    below = torch.searchsorted(ordered, points, right=True).T.to(mixture.dtype) / ordered.shape[1]
+    found = []
+    for level in levels:
+        low = torch.zeros(len(mixture), dtype=torch.int64, device=mixture.device)
+        high = low + len(grid) - 1
+        for _ in range(len(grid).bit_length()):
+            middle = (low + high) // 2
+            reached = (below[middle] * mixture).sum(1) >= min(max(level, 1e-6), 1 - 1e-6)
+            low, high = low.where(reached, middle + 1).minimum(high), middle.where(reached, high)
+        found.append(grid[high])
+    return torch.stack(found, 1)
 
 
 def recent_steps(model: Learner, values: Values, offsets: Tensor | None) -> Tensor | None:

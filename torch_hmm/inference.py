@@ -150,6 +150,7 @@ class Inference(Learner):
         Where a sequence has fewer possible paths, the rest have the log probability -inf.
         """
         data, layout = self._on_device(x, lengths, given)
+        check_size(n * data.n_steps, self.n_states)
         paths, scores = ops.n_best(**self.problem(data), n=n)
         self.require_possible(data, scores[0])
         return [

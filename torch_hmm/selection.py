@@ -11,7 +11,7 @@ from latentfit.interruption import interruption
 from latentfit.progress import bar
 from torch_hmm import diagnostics
 from torch_hmm.inputs import Observations
-from torch_hmm.limits import MAX_STATES, check_count
+from torch_hmm.limits import check_states_for
 from torch_hmm.model import HMM
 from torch_hmm.priors import Priors
 from torch_hmm.sequences import Sequences
@@ -69,9 +69,9 @@ def choose(
     counts = list(n_states)
     if not counts:
         raise InputError("give at least one number of states")
-    for count in counts:
-        check_count("states", count, MAX_STATES)
     recipe, candidates = Recipe(x, emissions, options), []
+    for count in counts:
+        check_states_for(count, recipe.layout.n_steps)
     with interruption:
         for count in bar(counts, "numbers of states", unit="fit", show=recipe.settings.progress):
             model, data = recipe.blank(count)

@@ -23,7 +23,7 @@ from torch_hmm.emissions.mixture import GaussianMixture
 from torch_hmm.inputs import Layout, Lengths, Observations, Values, pack
 from torch_hmm.labels import encode_labels, name_states
 from torch_hmm.learning import Learner
-from torch_hmm.limits import MAX_STATES, check_count
+from torch_hmm.limits import MAX_RESTARTS, check_count, check_states_for
 from torch_hmm.model import HMM
 from torch_hmm.momentum import MomentumEM
 from torch_hmm.parameters import loosen
@@ -31,10 +31,10 @@ from torch_hmm.priors import Priors
 from torch_hmm.search import best_start, excerpt
 from torch_hmm.sequences import Sequences
 
-MAX_RESTARTS = 10_000
-
 # Where iterations are cheap, EM goes on until the five digits of a summary are all right.
 _FEW_STEPS, _FINE_TOL, _FINE_ITERATIONS = 2_000, 1e-9, 50
+# On long data, the last thousandth of a nat is slow to gain and changes nothing.
+_TOL_FOR_A_STEP = 1e-9
 # Tagged text never shows every move, and new text that makes one must not be impossible.
 _FOR_NEW_TEXT = Priors(start=0.1, transitions=0.1)
 
@@ -132,7 +132,7 @@ class Recipe:
         if n_states is None:
             raise InputError("give n_states, or labels that imply it")
         width = 0 if self.covariates is None else self.covariates.shape[1]
-        check_count("states", n_states, MAX_STATES)
+        check_states_for(n_states, self.layout.n_steps)
         shape = self._given(
             ["covariance", "min_variance", "components", "order", "rare", "n_symbols"]
         )
@@ -165,6 +165,8 @@ class Recipe:
         if priors is None and data.labels is not None and _has_unknown_symbol(model):
             priors = _FOR_NEW_TEXT
         settings, by_em = self.settings, self.settings.method == "em"
+        if "tol" not in self.options:
+            settings = replace(settings, tol=max(settings.tol, _TOL_FOR_A_STEP * data.n_steps))
         with interruption:
             earlier = self._start(model, data, priors)
             model.fit_sequences(

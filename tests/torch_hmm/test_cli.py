@@ -176,6 +176,7 @@ def test_a_model_made_in_python_forecasts_an_event(cli, tmp_path):
         ("fit counts.csv --states 2 --columns $size$ --emissions poisson -o m", "line 2 (step 1)"),
         ("fit counts.csv --states 2 --columns count --emissions poison -o m", "must be one of"),
         ("fit counts.csv --columns count --labels kind --left-to-right", "impossible under"),
+        ("fit counts.csv --states 2-9000", "too many states for 120 steps"),
         ("fit absent.csv --states 2 -o m", "absent.csv"),
         ("decode counts.csv counts.csv", "not a latentfit model"),
         ("decode m counts.csv --columns kind --sequence site", "sequence 'a', step"),

@@ -88,6 +88,15 @@ def test_forecast_density_is_a_ratio_of_likelihoods(device):
     assert_allclose(numpy(forecast.quantiles([0.05, 0.95]))[:, 0], exact, atol=1)
 
 
+def test_forecast_quantiles_invert_the_mixtures_distribution(device):
+    model = th.HMM(START, TRANSITIONS, th.Gaussian([0, 4], [1, 9])).to(device)
+    forecast = model.forecast([np.array([0.2]), np.array([7.0, 5.0])], 3)
+    levels = [0.05, 0.5, 0.95]
+    below = stats.norm.cdf(numpy(forecast.quantiles(levels))[:, :, 0, :, None], [0, 4], [1, 3])
+    found = (below * numpy(forecast.states)[:, :, None]).sum(3)
+    assert_allclose(found, np.broadcast_to(levels, found.shape), atol=0.005)
+
+
 def test_an_autoregressive_forecast_follows_the_last_steps(device):
     model = th.HMM([1], [[1]], th.Autoregressive([1], [[0.5, 0.25]], variances=[4])).to(device)
     forecast = model.forecast([np.array([0.0, 8, 4]), np.array([0.0, 0])], 2)

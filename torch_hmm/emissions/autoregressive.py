@@ -14,10 +14,8 @@ from torch_hmm.emissions.regression import regress
 from torch_hmm.emissions.rows import Rows, real_rows
 from torch_hmm.emissions.scales import measure
 from torch_hmm.inputs import Values, edges
-from torch_hmm.limits import check_count
+from torch_hmm.limits import MAX_LAGS, check_count
 from torch_hmm.parameters import UNVISITED, Scaled, as_floats, ones, per_column, require, unify
-
-MAX_ORDER = 1000
 
 
 class Autoregressive(Emissions):
@@ -63,7 +61,7 @@ class Autoregressive(Emissions):
 
     @classmethod
     def blank(cls, n_states: int, n_columns: int, order: int = 1) -> Self:
-        check_count("lags", order, MAX_ORDER)
+        check_count("lags", order, MAX_LAGS)
         lags = 0 * ones(n_states, order, n_columns, n_columns)
         return cls(0 * ones(n_states, n_columns), lags, 1)
 

@@ -14,7 +14,7 @@ from torch_hmm.emissions.features import standardise
 from torch_hmm.emissions.full import FullNoise
 from torch_hmm.emissions.gaussian import FORMS, Gaussian
 from torch_hmm.emissions.rows import Rows
-from torch_hmm.limits import MAX_STATES, check_count
+from torch_hmm.limits import MAX_COMPONENTS, check_count
 from torch_hmm.parameters import Simplex, as_floats, ones, unify
 
 
@@ -79,7 +79,7 @@ class GaussianMixture(Emissions):
         covariance: str = "diagonal",
         min_variance: float = 0.0,
     ) -> Self:
-        check_count("components", components, MAX_STATES)
+        check_count("components", components, MAX_COMPONENTS)
         weights = ones(n_states, components) / components
         means = ones(n_states, components, n_columns)
         check_choice("covariance", covariance, FORMS)

@@ -1,6 +1,7 @@
 """Telling the columns that place a row, such as an index or a date, from those that are data."""
 
 import re
+from contextlib import suppress
 from itertools import groupby
 
 import numpy as np
@@ -40,6 +41,9 @@ def _cells(table: Table, column: int) -> list[str]:
 
 def loose_numbers(cells: list[str]) -> np.ndarray | None:
     """The cells as numbers with either decimal mark, or None if they are not all numbers."""
+    with suppress(ValueError):
+        if np.isfinite(plain := np.array(cells, np.float64)).all():
+            return plain.clip(-1e300, 1e300)
     for mark in ("point", "comma"):
         if None not in (numbers := [to_number(cell, mark) for cell in cells]):
             return np.array(numbers, np.float64).clip(-1e300, 1e300)

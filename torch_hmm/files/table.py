@@ -1,6 +1,7 @@
 """Tables with a row for each step."""
 
 import re
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from unicodedata import normalize
@@ -42,25 +43,18 @@ def read_steps(table: Table, wanted: Wanted) -> Recording:
     notes = table.notes
     sequence, labels = (n if n is None else table.find(n) for n in (wanted.sequence, wanted.labels))
     covariates, columns = _find_all(table, wanted.covariates), _find_all(table, wanted.columns)
-    taken = [c for c in (*columns, sequence, labels) if c is not None]
-    if twice := [c for c in taken if taken.count(c) > 1]:
+    taken = Counter(c for c in (*columns, sequence, labels) if c is not None)
+    if twice := [c for c, count in taken.items() if count > 1]:
         raise InputError(f"the column {table.header[twice[0]]!r} is named twice")
-    spare = [c for c in range(len(table.header)) if c not in taken + covariates]
-    indexes = [c for c in spare if roles.is_index(table, c)]
-    others = [c for c in spare if c not in indexes]
+    spare = set(range(len(table.header))) - {*taken, *covariates}
+    indexes = [c for c in sorted(spare) if roles.is_index(table, c)]
+    others = sorted(spare - {*indexes})
     groups = [c for c in others if roles.names_sequences(table, c)]
     if not columns:
         columns = _data_columns(table, others, groups, indexes, wanted.kinds)
-        groups = [
-            c
-            for c in others
-            if c not in columns and (c in groups or roles.comes_in_blocks(table, c))
-        ]
-    notes += [
-        f"the column {table.header[c]!r} has no values"
-        for c in columns
-        if all(is_missing(row[c]) for row in table.rows)
-    ]
+        groups += [c for c in sorted({*others} - {*columns}) if roles.comes_in_blocks(table, c)]
+    empty = [c for c in columns if all(is_missing(row[c]) for row in table.rows)]
+    notes += [f"the column {table.header[c]!r} has no values" for c in empty]
     if sequence is None and groups:
         name = table.header[groups[0]]
         notes.append(f"the rows are read as one sequence; --sequence {name} would split them")
@@ -109,8 +103,11 @@ def _without_false_header(table: Table, wanted: Wanted) -> Table:
 
 def _find_all(table: Table, names: Sequence[str]) -> list[int]:
     """A name may be several with commas between them."""
-    split = [[name] if name in table.header else name.split(",") for name in names]
-    return [table.find(name.strip()) for parts in split for name in parts]
+    counts = Counter(table.header)
+    places = {name: place for place, name in enumerate(table.header) if counts[name] == 1}
+    split = [[name] if name in counts else name.split(",") for name in names]
+    wanted = [name.strip() for parts in split for name in parts]
+    return [places[name] if name in places else table.find(name) for name in wanted]
 
 
 def _data_columns(
@@ -204,9 +201,8 @@ def _symbols(table: Table, column: int, known: Categorical | None) -> np.ndarray
     if spelled := [cell for cell, found in symbols.items() if cell and found is None]:
         table.notes.append(f"in {table.header[column]!r}, {', '.join(spelled)} is taken as missing")
     if few and not numeric and (alike := _lookalikes(symbols.values())):
-        table.notes.append(
-            f"in {table.header[column]!r}, {' and '.join(map(repr, alike))} are read as different symbols"
-        )
+        pair = " and ".join(map(repr, alike))
+        table.notes.append(f"in {table.header[column]!r}, {pair} are read as different symbols")
     return np.fromiter(map(symbols.__getitem__, cells), object, len(cells))
 
 
