@@ -203,8 +203,11 @@ class Aligner(LatentModel[Batch]):
         return Lexicon(
             coverage.vocabularies[number],
             coverage.vocabularies[1 - number],
-            *(values[kept] for values in (given, generated, probability, counts)),
-            null=(null / null.sum() * self.positions.null).cpu().numpy(),
+            given[kept],
+            generated[kept],
+            probability[kept],
+            counts[kept],
+            (null / null.sum() * self.positions.null).cpu().numpy(),
         )
 
     @torch.no_grad()

@@ -28,6 +28,9 @@ class LinkFile(NamedTuple):
     sure: Links
     possible: Links
 
+    def first(self, count: int) -> "LinkFile":
+        return LinkFile(self.sure.between(0, count), self.possible.between(0, count))
+
     def swapped(self) -> "LinkFile":
         return LinkFile(self.sure.swapped(), self.possible.swapped())
 

@@ -52,21 +52,15 @@ def fit(
     _check_options(model, agreement, start, regularizer)
     check_dtype(dtype)
     require_pairs(bitext)
-    coverage = Coverage.of(bitext, resolve_device(device), backend, max_pairs)
-    positions: Distortion
-    if model == "ibm2":
-        positions = LengthTable(null, shapes_in(bitext.lengths), regularizer, strength)
-        first = Uniform(null) if start in (None, "ibm1") else None
-    elif model == "hmm":
-        positions = JumpWidths(null, min(FREQUENT_WORDS, max(coverage.pairs.shape)))
-        first = DiagonalPull(null)
-    else:
-        positions, first = (Uniform if model == "ibm1" else DiagonalPull)(null), None
-
+    positions = _positions_for(bitext, model, null, regularizer, strength)
     agrees = model in ("diagonal", "hmm") and agreement is not False
-    if agrees and settings.method == "gradient":
+    first: Distortion | None = None
+    if model == "ibm2" and start in (None, "ibm1"):
+        first = Uniform(null)
+    elif model == "hmm" or (agrees and settings.method == "gradient"):
         first = DiagonalPull(null)
 
+    coverage = Coverage.of(bitext, resolve_device(device), backend, max_pairs)
     table = (
         BackoffTable(coverage, dtype, letters_for(coverage), backend)
         if agrees
@@ -100,6 +94,17 @@ def fit(
             aligner.table.take_over(table, keep_counts=True)
         loop.run(aligner, batches, settings, description=model)
     return aligner
+
+
+def _positions_for(
+    bitext: Bitext, model: Model, null: bool, regularizer: Regularizer | None, strength: float
+) -> Distortion:
+    if model == "ibm2":
+        return LengthTable(null, shapes_in(bitext.lengths), regularizer, strength)
+    if model == "hmm":
+        words = max(len(side.vocabulary) for side in bitext.sides)
+        return JumpWidths(null, min(words, FREQUENT_WORDS))
+    return (Uniform if model == "ibm1" else DiagonalPull)(null)
 
 
 def _check_options(

@@ -119,12 +119,13 @@ def align(
 
     where, bitext = resolve_device(device), read_bitext(corpus, target)
     if load is None:
-        fitting |= shaping | {"direction": direction or "both"}
-        aligner = fit(bitext, device=where, backend=backend, seed=seed, **fitting)
+        given: dict[str, Any] = {**shaping, **fitting, "direction": direction or "both"}
+        aligner = fit(bitext, device=where, backend=backend, seed=seed, **given)
     else:
         aligner = Aligner.load(load, where, backend)
         if train:
-            aligner.fit(bitext, seed=seed, **fitting)
+            fitting["seed"] = seed
+            aligner.fit(bitext, **fitting)
     if not leads():
         return
     found = aligner.align(bitext, direction, heuristic=heuristic, threshold=threshold)
@@ -137,7 +138,8 @@ def align(
     if links_path is not None:
         write_links(found, links_path)
 
-    summary = {"model": aligner.model, "pairs": len(bitext), "links": len(found.source)}
+    summary: dict[str, Any] = {"model": aligner.model, "pairs": len(bitext)}
+    summary |= {"links": len(found.source)}
     if (report := aligner.report) and (train or load is None):
         summary |= {"method": report.method, "iterations": report.iterations, "stop": report.stop}
         summary |= {"log_likelihood": report.log_likelihood}

@@ -67,7 +67,7 @@ def score(
     truth = truth.swapped() if swap_gold else truth
     if len(truth.sure) != len(found):  # so blank lines at its end are not pairs without links
         count = int(truth.possible.pairs.max(initial=-1)) + 1
-        truth = truth._make(links.between(0, count) for links in truth)
+        truth = truth.first(count)
     if truth.possible.looks_swapped(found):
         warn(f"{gold} agrees better with its two sides swapped; see --swap-gold")
     percentages = {name: 100 * value for name, value in evaluate(found, *truth)._asdict().items()}
@@ -102,9 +102,8 @@ def plot(
     if gold is not None:
         truth = read_links(gold, gold_base)
         drawn |= (truth.swapped() if swap_gold else truth)._asdict()
-    for path, count in zip(
-        (corpus, links, gold), map(len, (bitext, *drawn.values())), strict=False
-    ):
+    counts = len(bitext), *map(len, drawn.values())
+    for path, count in zip((corpus, links, gold), counts, strict=False):
         if line > count:
             raise InputError(f"{path} has {count:,} pairs, so there is no line {line:,}")
     marks = [found[line - 1] for found in drawn.values()]

@@ -13,8 +13,8 @@ from translation.distortions.base import Distortion
 
 REACH = 10  # jumps this far or farther share one weight
 FREQUENT_WORDS = 300  # each has jumps of its own; all other words share theirs
-SHARED_PRIOR = 50.0
-CLASS_PRIOR = 5.0
+SHARED_PRIOR = 100.0
+CLASS_PRIOR = 3.0
 
 _LOG_RANGE = 12.0  # no width becomes impossible, so the scaled recursions stay exact
 

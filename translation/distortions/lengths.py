@@ -91,13 +91,13 @@ class LengthTable(Distortion):
     def prior(self, batch: Batch) -> ops.Grid:
         lengths = batch.layout.shapes
         numbers, known = self._find(lengths)
-        starts = self._offsets[2 * numbers[:, None] + [0, 1]]
+        starts = self._offsets[:-1].reshape(-1, 2)[numbers]
         probabilities = self.probabilities()
         if unseen := shapes_in(lengths[:, ~known]):
             other = LengthTable(self.null, unseen).to(self.roots)
             other.start_at_diagonal()
             numbers = other._find(lengths[:, ~known])[0]
-            starts[~known] = len(probabilities) + other._offsets[2 * numbers[:, None] + [0, 1]]
+            starts[~known] = len(probabilities) + other._offsets[:-1].reshape(-1, 2)[numbers]
             probabilities = torch.cat([probabilities, other.probabilities().detach()])
         return ops.Grid(probabilities, batch.layout.by_shape(starts))
 
@@ -179,5 +179,5 @@ class LengthTable(Distortion):
         n_given, n_generated = self._n_given[matrix], self._n_generated[matrix]
         j = np.arange(len(matrix)) - offsets_of(self._n_generated)[matrix] + 1
         of_rows = matrix, offsets_of(1 + n_given)[:-1], j, n_given, n_generated
-        matrix, first, *rest = (values.astype(np.int32).repeat(1 + n_given) for values in of_rows)
-        return _Coordinates(matrix, np.arange(len(first), dtype=np.int32) - first, *rest)
+        number, first, *rest = (values.astype(np.int32).repeat(1 + n_given) for values in of_rows)
+        return _Coordinates(number, np.arange(len(first), dtype=np.int32) - first, *rest)

@@ -72,10 +72,9 @@ def totals(
     pairs: PairIndex, roots: Tensor, sharing: Sharing | None = None, backend: Backend = "auto"
 ) -> Totals:
     """The sums of the counts `roots`² over each word and each group; differentiable."""
-    words = (roots.new_zeros(size, dtype=torch.float64) for size in pairs.shape)
-    found = Totals(
-        *words, large_zeros((sharing.n_groups if sharing else 0,), roots.dtype, roots.device)
-    )
+    source, target = (roots.new_zeros(size, dtype=torch.float64) for size in pairs.shape)
+    n_groups = sharing.n_groups if sharing else 0
+    found = Totals(source, target, large_zeros((n_groups,), roots.dtype, roots.device))
     _table_ops(roots, backend).add_totals(pairs, roots, sharing, found)
     return found
 

@@ -6,6 +6,8 @@ from functools import cached_property
 import torch
 from torch import Tensor
 
+MAX_SIZE = 2_000_000_000  # entries are int32
+
 
 def pair_keys(sources: Tensor, targets: Tensor, n_targets: int) -> Tensor:
     """One number for each word pair, in the index's order; negative where a word is -1."""

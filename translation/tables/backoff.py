@@ -29,7 +29,7 @@ HELD_OUT = 0.8
 WORD_PRIOR = 20.0
 STEM_PRIOR = 2.0
 SAME_SPELLING = 2.0
-NULL_PRIOR = 0.01
+NULL_PRIOR = 0.3
 
 
 def letters_for(coverage: Coverage) -> int:

@@ -83,7 +83,8 @@ class Table(nn.Module):
     def take_over(self, other: "Table", keep_counts: bool) -> None:
         """Start from the counts of a table that covers no more. The rest keep their values."""
         old = other.coverage.pairs
-        places = [self.coverage.pairs.find(old.sources, old.targets), *map(slice, old.shape)]
+        entries = self.coverage.pairs.find(old.sources, old.targets)
+        places: list[Tensor | slice] = [entries, *map(slice, old.shape)]
         values = [other.roots, *other.null_roots]
         for parameter, place, value in zip(self._count_parameters(), places, values, strict=True):
             parameter[..., place] = value

@@ -7,6 +7,7 @@ import torch
 
 import translation
 from latentfit import InputError, LatentfitWarning, batches
+from latentfit.model import Statistics
 from tests.translation.align.cases import toy_corpus
 from translation import Bitext, evaluate
 
@@ -146,6 +147,36 @@ def test_results_repeat_exactly(device):
     finally:
         torch.use_deterministic_algorithms(False)
     torch.testing.assert_close(first, second, rtol=0, atol=0)
+
+
+@pytest.mark.cuda
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no CUDA device")
+@pytest.mark.parametrize("model", MODELS)
+@torch.no_grad()
+def test_neither_step_waits_for_the_gpu(model):
+    bitext, totals = toy_corpus()[0], Statistics()
+    aligner = translation.fit(bitext, model, device="cuda")
+    (batch,) = aligner.batches(bitext)
+    aligner.e_step(batch, Statistics())
+    torch.cuda.set_sync_debug_mode("error")
+    try:
+        before = aligner.e_step(batch, totals)
+        aligner.m_step(totals)
+        after = aligner.e_step(batch, Statistics())
+    finally:
+        torch.cuda.set_sync_debug_mode("default")
+    assert after != before
+
+
+def test_a_moved_word_that_is_rare_is_still_linked():
+    verbs = [(f"verb{k}", f"action{k}") for k in range(20)] * 3
+    bitext = toy_corpus()[0]
+    source = [[*words, verb] for words, (verb, _) in zip(bitext.source, verbs, strict=False)]
+    target = [[verb, *words] for words, (_, verb) in zip(bitext.target, verbs, strict=False)]
+    rest = [list(side)[60:] for side in bitext.sides]
+    bitext = Bitext(source + rest[0], target + rest[1])
+    links = translation.fit(bitext).align(bitext)
+    assert sum((len(words) - 1, 0) in links[k] for k, words in enumerate(source)) >= 54
 
 
 def test_em_never_leaves_a_start_with_zeros():

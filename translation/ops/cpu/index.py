@@ -6,9 +6,10 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from latentfit.cpu import kernel, run_threads, split_evenly
+from latentfit.errors import check_limit
 from translation.ops.cpu.threads import threads_for
 from translation.ops.layout import Layout
-from translation.ops.pairs import PairIndex
+from translation.ops.pairs import MAX_SIZE, PairIndex
 from translation.sentences import offsets_of
 
 
@@ -128,6 +129,7 @@ def count_pairs(layout: Layout, words: Tensor, shape: tuple[int, int]) -> tuple[
     sizes = np.zeros((len(shares), shape[0]), np.int64)
     list_pairs(sizes, np.empty(0, np.int32), np.empty(0, np.float32))
     row_starts = offsets_of(sizes.sum(axis=0))
+    check_limit("distinct word pairs", row_starts[-1], MAX_SIZE)
     targets, counts = np.empty(row_starts[-1], np.int32), np.empty(row_starts[-1], np.float32)
     list_pairs(row_starts[:-1] + sizes.cumsum(axis=0) - sizes, targets, counts)
     pairs = PairIndex(torch.from_numpy(row_starts), torch.from_numpy(targets), shape[1])
