@@ -130,8 +130,9 @@ def main() -> None:
     os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
     peer = None
     if installed("jax"):
-        from hmm_jax import peer_on
+        from hmm_jax import peer_on, use_dtype
 
+        use_dtype(options.dtype)
         peer = peer_on(device)
     workloads = [w.tiny() for w in MAIN[2:4]] if options.quick else [*MAIN, *map(enlarged, MAIN)]
     header = ["shape", "op", "kernels", "tensor ops", peer or "JAX", "peer ÷ kernels", "floor"]

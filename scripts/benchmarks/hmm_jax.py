@@ -11,7 +11,6 @@ import jax.numpy as jnp
 import torch
 from torch import Tensor
 
-jax.config.update("jax_enable_x64", True)
 jax.config.update("jax_default_matmul_precision", "highest")  # No TF32, as for us.
 
 
@@ -55,6 +54,11 @@ if find_spec("dynamax"):
     from dynamax.hidden_markov_model import hmm_filter, hmm_posterior_mode, hmm_smoother
 else:
     hmm_filter, hmm_smoother, hmm_posterior_mode = _scan_filter, _scan_smoother, _scan_viterbi
+
+
+def use_dtype(dtype: str) -> None:
+    """Left at 64 bits, JAX would widen parts of a computation in float32."""
+    jax.config.update("jax_enable_x64", dtype == "float64")
 
 
 def peer_on(device: torch.device) -> str | None:

@@ -62,8 +62,9 @@ def dynamax_tasks(workload: Workload, dtype: str) -> Tasks:
     """
     import jax
     import jax.numpy as jnp
-    from hmm_jax import best_paths, log_likelihoods, smooth
+    from hmm_jax import best_paths, log_likelihoods, smooth, use_dtype
 
+    use_dtype(dtype)
     given = {name: jnp.asarray(value, dtype) for name, value in workload.parameters.items()}
     data, states = workload.data_as(dtype), workload.states
     groups = [(jnp.asarray(data[steps]), jnp.asarray(steps >= 0)) for steps in _groups(workload)]

@@ -3,7 +3,7 @@
 import itertools
 import math
 import os
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
@@ -32,13 +32,16 @@ class Case:
     emission_index: torch.Tensor | None = None
     transition_index: torch.Tensor | None = None
 
+    def on(self, device, **extra):
+        """An op's arguments, with all but the offsets on the device."""
+        return {
+            name: value.to(device) if torch.is_tensor(value) and name != "offsets" else value
+            for name, value in (vars(self) | extra).items()
+        }
+
     def run(self, op, device="cpu", backend="auto", **extra):
         """An op's result on the CPU, whichever device it ran on."""
-        given = {field.name: getattr(self, field.name) for field in fields(self)} | extra
-        for name, value in given.items():
-            if torch.is_tensor(value) and name != "offsets":
-                given[name] = value.to(device)
-        result = op(**given, backend=backend)
+        result = op(**self.on(device, **extra), backend=backend)
         return result.cpu() if torch.is_tensor(result) else type(result)(*(r.cpu() for r in result))
 
     def scores(self):

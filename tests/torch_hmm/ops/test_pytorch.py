@@ -86,11 +86,7 @@ def test_no_tensor_is_made_on_the_default_device(device, backend, layout):
 @pytest.mark.parametrize("lengths", [[3, 2], [300]])
 def test_the_tensor_ops_never_read_a_value_on_the_host(layout, lengths):
     """Meta tensors hold no values, so whatever would make the host wait for a GPU fails."""
-    case = random_case(lengths, 3, **layout)
-    given = {
-        name: v if v is None or name == "offsets" else v.to("meta")
-        for name, v in vars(case).items()
-    }
+    given = random_case(lengths, 3, **layout).on("meta")
     assert ops.expected_counts(**given, backend="torch").transitions.is_meta
     assert ops.viterbi(**given, backend="torch").states.is_meta
 

@@ -56,6 +56,21 @@ def test_the_kernels_compile(chip):
     assert output.split() == ["add_products", "pull_back", "sweep", "trace"]
 
 
+@pytest.mark.parametrize("layout", LAYOUTS.values(), ids=LAYOUTS)
+@pytest.mark.parametrize("lengths", [[3, 2], [3000]])
+def test_a_launch_reads_no_value_on_the_host_and_keeps_to_the_device(monkeypatch, layout, lengths):
+    """Meta tensors hold no values, so whatever would make the host wait for a GPU fails."""
+    devices = set()
+
+    def run(kernel, grid, like, **arguments):
+        devices.update(value.device.type for value in arguments.values() if torch.is_tensor(value))
+
+    monkeypatch.setattr(solver, "_run", run)
+    given = random_case(lengths, 3, **layout).on("meta")
+    ops.expected_counts(**given, backend="triton"), ops.viterbi(**given, backend="triton")
+    assert devices == {"meta"}
+
+
 class TestRoutes:
     @pytest.fixture(autouse=True)
     def poisoned(self, device, monkeypatch):
@@ -141,9 +156,7 @@ def test_a_full_gpu_equals_the_cpu_and_never_waits(runs, states):
     """Large enough for a race between warps or programs to show."""
     lengths = [1 + (7 * run) % 20 for run in range(runs)] if runs > 3 else [3000, 1, 200]
     case = random_case(lengths, states, symbols=50).to(torch.float32)
-    given = {
-        name: v if v is None or name == "offsets" else v.cuda() for name, v in vars(case).items()
-    }
+    given = case.on("cuda")
     ops.expected_counts(**given), ops.viterbi(**given)
     torch.cuda.set_sync_debug_mode("error")
     try:
