@@ -34,24 +34,26 @@ class Spans(NamedTuple):
         return totals[self.stop] - totals[self.start]
 
 
-def extract(source: Side, target: Side) -> tuple[Spans, Spans]:
+def extract(source: Side, target: Side, wanted: Tensor) -> tuple[Spans, Spans]:
     """Every occurrence of a phrase pair, as a source span and a target span.
 
     A pair holds a link, and no link leaves it. An unlinked source word also pairs with the empty
-    span, which lets the decoder drop it.
+    span, which lets the decoder drop it. `wanted` [MAX_WIDTH, N] says whether to take the source
+    span of each width that ends at each token.
     """
     unlinked = (source.link_counts == 0).nonzero()[:, 0]
     nowhere = torch.zeros_like(unlinked)
     pairs = [(Spans(unlinked, unlinked + 1), Spans(nowhere, nowhere))]
-    for source_spans, target_spans in _closed_pairs(source, target):
-        pairs += _padded(source_spans, target_spans, target)
+    idle = _idle_neighbours(target)
+    for source_spans, target_spans in _closed_pairs(source, target, wanted):
+        pairs += _padded(source_spans, target_spans, idle)
     source_spans, target_spans = (
         Spans(*map(torch.cat, zip(*side, strict=True))) for side in zip(*pairs, strict=True)
     )
     return source_spans, target_spans
 
 
-def _closed_pairs(source: Side, target: Side) -> Iterator[tuple[Spans, Spans]]:
+def _closed_pairs(source: Side, target: Side, wanted: Tensor) -> Iterator[tuple[Spans, Spans]]:
     """For each width, the source spans and the narrowest target spans that close their links."""
     lowest = torch.full_like(source.words, len(target.words))
     lowest.scatter_reduce_(0, source.ends, target.ends, "amin")
@@ -59,26 +61,37 @@ def _closed_pairs(source: Side, target: Side) -> Iterator[tuple[Spans, Spans]]:
     room = _room(source)[1]
     source_links, target_links = source.link_counts, target.link_counts
     for width in range(1, MAX_WIDTH + 1):
-        start = (room >= width).nonzero()[:, 0]
+        start = ((room >= width) & wanted[width - 1].roll(1 - width)).nonzero()[:, 0]
         inside = start[:, None] + torch.arange(width, device=start.device)
         spans = Spans(start, start + width)
         reach = Spans(lowest[inside].amin(1), highest[inside].amax(1) + 1)
         n_links = spans.sum(source_links)
         closed = (n_links > 0) & (n_links == reach.sum(target_links))
-        yield spans.select(closed), reach.select(closed)
+        places = (closed & (reach.widths <= MAX_WIDTH)).nonzero()[:, 0]
+        yield spans.select(places), reach.select(places)
 
 
-def _padded(spans: Spans, reach: Spans, target: Side) -> Iterator[tuple[Spans, Spans]]:
+def _padded(
+    spans: Spans, reach: Spans, idle: tuple[Tensor, Tensor]
+) -> Iterator[tuple[Spans, Spans]]:
     """The pairs, also with unlinked target words at their edges: the decoder's insertions."""
-    before, after = _room(target)
-    before, after = before[reach.start], after[reach.stop - 1] - 1
-    links = target.link_counts
-    n_links = reach.sum(links)
+    before, after, spare = idle[0][reach.start], idle[1][reach.stop - 1], MAX_WIDTH - reach.widths
     for left, right in product(range(_MAX_PADDING + 1), repeat=2):
-        fits = (before >= left) & (after >= right) & (reach.widths + left + right <= MAX_WIDTH)
-        wider = Spans(reach.start[fits] - left, reach.stop[fits] + right)
-        closed = wider.sum(links) == n_links[fits]
-        yield spans.select(fits).select(closed), wider.select(closed)
+        fits = (before >= left) & (after >= right) & (spare >= left + right)
+        places = fits.nonzero()[:, 0]
+        wider = Spans(reach.start[places] - left, reach.stop[places] + right)
+        yield spans.select(places), wider
+
+
+def _idle_neighbours(side: Side) -> tuple[Tensor, Tensor]:
+    """[N] each: how many unlinked tokens of its sentence directly precede and follow a token, up
+    to `_MAX_PADDING`."""
+    unlinked, (before, rest) = side.link_counts == 0, _room(side)
+    left, right = (
+        torch.stack([unlinked.roll(way * k) for k in range(1, _MAX_PADDING + 1)]).cumprod(0).sum(0)
+        for way in (1, -1)
+    )
+    return left.minimum(before), right.minimum(rest - 1)
 
 
 def _room(side: Side) -> tuple[Tensor, Tensor]:

@@ -67,7 +67,9 @@ def _home(key: int, size: int) -> np.uint64:
 
 
 @kernel(allocates=False)
-def advance(slots: np.ndarray, states: np.ndarray, state: int, word: int) -> tuple[float, int]:
+def advance(
+    slots: np.ndarray, states: np.ndarray, state: np.int64, word: int
+) -> tuple[float, np.int64]:
     """log P(word | state), and the state after the word."""
     log_prob = 0.0
     while True:

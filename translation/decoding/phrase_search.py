@@ -54,8 +54,9 @@ def search(
     n_steps, room = FULL, _power_of_two(_FIRST_ROOM * (2 * n_best * length + 8 * beam))
     while n_steps == FULL:
         steps = np.empty(room, np.int64)
-        scratch = np.empty(room, ENDING), np.empty(room, heap.ENTRY), np.zeros(2 * room, np.int64)
-        n_steps = best_paths(nodes[:n_nodes], arcs, options, n_best, *scratch, steps)
+        endings, queue = np.empty(room, ENDING), np.empty(room, heap.ENTRY)
+        seen = np.zeros(2 * room, np.int64)
+        n_steps = best_paths(nodes[:n_nodes], arcs, options, n_best, endings, queue, seen, steps)
         room *= 2
     return arcs[steps[:n_steps]]
 
@@ -154,7 +155,7 @@ def _fill_stacks(
             priority = nodes[node]["score"] + nodes[node]["rest"]
             size = heap.keep_highest(leaders, size, beam, priority, node)
         heap.drain(leaders, size, stacks[covered])
-    return n_nodes
+    return int(n_nodes)
 
 
 @kernel(allocates=False)

@@ -3,7 +3,7 @@
 import zlib
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Self
+from typing import NamedTuple, Self
 
 import torch
 from torch import Tensor
@@ -43,22 +43,20 @@ class PhraseTable:
     @classmethod
     def fit(cls, source: Side, target: Side) -> Self:
         """Count the phrase pairs of a word-aligned corpus, and keep the likely ones."""
-        spans, reach = extract(source, target)
-        faithful = spans.sum(_fixed_codes(source)) == reach.sum(_fixed_codes(target))
-        spans, reach = spans.select(faithful), reach.select(faithful)
-        source_phrases, source_nodes, source_counts = _phrase_nodes(source, spans)
-        target_phrases, target_nodes, target_counts = _phrase_nodes(target, reach)
-        keys, pair = (source_nodes * len(target_phrases) + target_nodes).unique(return_inverse=True)
-        counts = pair.bincount()
-        sources, targets = keys // len(target_phrases), keys % len(target_phrases)
+        source_phrases, target_phrases = _Phrases.of(source, target), _Phrases.of(target, source)
+        spans, reach = _occurrences(source, target, source_phrases, target_phrases)
+        size = len(target_phrases.ngrams)
+        keys = source_phrases.at(spans) * size + target_phrases.at(reach)
+        keys, pair = keys.unique(return_inverse=True)
+        sources, targets, counts = keys // size, keys % size, pair.bincount()
 
         def over_occurrences(values: Tensor, reduce: str) -> Tensor:
             result = values.new_zeros(len(keys))
             return result.scatter_reduce_(0, pair, values, reduce, include_self=False)
 
         features = {
-            "channel": ((counts - _DISCOUNT) / target_counts[targets]).log(),
-            "direct": ((counts - _DISCOUNT) / source_counts[sources]).log(),
+            "channel": ((counts - _DISCOUNT) / target_phrases.counts[targets]).log(),
+            "direct": ((counts - _DISCOUNT) / source_phrases.counts[sources]).log(),
             "channel_words": over_occurrences(spans.sum(_word_scores(source, target)), "amax"),
             "direct_words": over_occurrences(reach.sum(_word_scores(target, source)), "amax"),
             "rarity": 1 / counts,
@@ -69,9 +67,9 @@ class PhraseTable:
         usual = (turned.sum(0) + 1) / (turned.sum() + 3)
         log_turns = ((turned + _TURN_PRIOR * usual) / (counts[:, None] + _TURN_PRIOR)).log()
 
-        # Of the pairs seen once, only a single word's bare translation is worth keeping.
-        is_bare = (over_occurrences(spans.widths, "amax") == 1) & (features["inserted"] == 0)
-        eligible = (counts > 1) | is_bare
+        eligible = (counts > 1) | over_occurrences(
+            _is_bare(spans, reach, target).long(), "amax"
+        ).bool()
         # Only common words may be dropped: a rarer one is worth even a poor translation.
         omitted = spans.sum((source.words >= source.n_common) & (source.link_counts == 0))
         is_lost = (omitted > 0) & (reach.sum(target.words >= target.n_common) == 0)
@@ -81,13 +79,13 @@ class PhraseTable:
         kept = eligible.nonzero()[:, 0]
         kept = kept[best_first(sources[kept], merit[kept])]
         kept = kept[ranks_within(sources[kept]) < _MAX_OPTIONS]
-        phrases, renumbered = source_phrases.pruned(sources[kept])
+        phrases, renumbered = source_phrases.ngrams.pruned(sources[kept])
         return cls(
             source.vocabulary,
             target.vocabulary,
             Ngrams(phrases.keys.cpu(), phrases.n_words),
             renumbered.cpu(),
-            target_phrases.spell(targets[kept], MAX_WIDTH).int().cpu(),
+            target_phrases.ngrams.spell(targets[kept], MAX_WIDTH).int().cpu(),
             torch.stack([features[name][kept].float() for name in FEATURES], dim=1).cpu(),
             log_turns[kept].cpu(),
         )
@@ -142,16 +140,41 @@ def ranks_within(groups: Tensor) -> Tensor:
     return torch.arange(len(groups), device=groups.device) - torch.searchsorted(groups, groups)
 
 
-def _phrase_nodes(side: Side, spans: Spans) -> tuple[Ngrams, Tensor, Tensor]:
-    """All the side's phrases, the node of each span, and how often each node occurs in the text.
+class _Phrases(NamedTuple):
+    """All of a side's phrases, the `nodes` [MAX_WIDTH, N] of those that end at each token, and
+    their `counts`. ROOT is the empty phrase, which occurs once for each unlinked word opposite."""
 
-    An empty span has ROOT, which is counted once for each such span.
-    """
-    phrases, nodes = Ngrams.collect(side.words, side.offsets, len(side.vocabulary), MAX_WIDTH)
-    occurrences = nodes.flatten().bincount(minlength=len(phrases))
-    occurrences[ROOT] = (spans.widths == 0).sum()
-    of_spans = nodes[spans.widths - 1, spans.stop - 1].where(spans.widths > 0, ROOT)
-    return phrases, of_spans, occurrences
+    ngrams: Ngrams
+    nodes: Tensor
+    counts: Tensor
+
+    @classmethod
+    def of(cls, side: Side, opposite: Side) -> "_Phrases":
+        ngrams, nodes = Ngrams.collect(side.words, side.offsets, len(side.vocabulary), MAX_WIDTH)
+        counts = nodes.flatten().bincount(minlength=len(ngrams))
+        counts[ROOT] = (opposite.link_counts == 0).sum()
+        return cls(ngrams, nodes, counts)
+
+    def at(self, spans: Spans) -> Tensor:
+        return self.nodes[spans.widths - 1, spans.stop - 1].where(spans.widths > 0, ROOT)
+
+
+def _occurrences(
+    source: Side, target: Side, source_phrases: _Phrases, target_phrases: _Phrases
+) -> tuple[Spans, Spans]:
+    """The occurrences of pairs that keep their numbers and marks, and are bare or may repeat."""
+    wanted = source_phrases.counts[source_phrases.nodes] > 1
+    wanted[0] = True
+    spans, reach = extract(source, target, wanted)
+    kept = (target_phrases.counts[target_phrases.at(reach)] > 1) | _is_bare(spans, reach, target)
+    kept &= spans.sum(_fixed_codes(source)) == reach.sum(_fixed_codes(target))
+    places = kept.nonzero()[:, 0]
+    return spans.select(places), reach.select(places)
+
+
+def _is_bare(spans: Spans, reach: Spans, target: Side) -> Tensor:
+    """Whether a pair is one word and just what it is linked to: worth keeping if seen only once."""
+    return (spans.widths == 1) & (reach.sum(target.link_counts == 0) == 0)
 
 
 def _fixed_codes(side: Side) -> Tensor:

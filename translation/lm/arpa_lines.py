@@ -39,7 +39,7 @@ def spell(
             text[size - 1] = TAB
             size = _spell_number(logs[row, 1], text, size)
         text[size - 1] = LINE_FEED
-    return size
+    return int(size)
 
 
 @kernel(allocates=False)
@@ -47,7 +47,7 @@ def _spell_number(value: float, text: np.ndarray, size: int) -> int:
     """Write a number between -100 and 100 and a tab after the first `size` bytes."""
     digits = np.uint32(abs(value) * 10**_DECIMALS + 0.5)
     text[size] = _MINUS
-    size += value < 0 and digits > 0
+    size += int(value < 0 and digits > 0)
     point = size + 1 + (digits >= 10 ** (_DECIMALS + 1))
     for place in range(point + _DECIMALS, size - 1, -1):
         if place != point:

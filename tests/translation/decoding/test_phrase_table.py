@@ -17,6 +17,10 @@ def sides(sources, targets, links, device):
     return linked_sides(Bitext(sources, targets), Links.from_lists(links), device)
 
 
+def extract_all(source, target):
+    return extract(source, target, source.words.new_ones(MAX_WIDTH, len(source.words)).bool())
+
+
 @st.composite
 def aligned_pairs(draw):
     m, n = draw(st.integers(1, 6)), draw(st.integers(1, 7))
@@ -46,14 +50,14 @@ def test_extraction_equals_the_definition(device, pairs):
         expected.update((s + i, s + i + 1, 0, 0) for i in set(range(m)) - {i for i, _ in links})
         s, t = s + m, t + n
     sources, targets = ([["w"] * pair[side] for pair in pairs] for side in (0, 1))
-    spans, reach = extract(*sides(sources, targets, [pair[2] for pair in pairs], device))
+    spans, reach = extract_all(*sides(sources, targets, [pair[2] for pair in pairs], device))
     assert Counter(zip(*(edge.tolist() for edge in (*spans, *reach)), strict=True)) == expected
 
 
 def test_turns_follow_the_target_through_the_source(device):
     links = [[(0, 0), (1, 1), (3, 3), (4, 2)]] * 2
     both = sides(["er hat ja brot gekauft"] * 2, ["he has bought bread"] * 2, links, device)
-    spans, reach = extract(*both)
+    spans, reach = extract_all(*both)
     single = (spans.widths == 1) & (reach.widths == 1)
     back, straight, ahead = range(3)
     assert turns(*both, spans, reach)[single].tolist() == [straight, straight, back, ahead] * 2
