@@ -1,6 +1,9 @@
-"""Ctrl-C during a fit: finish the iteration, and keep the model."""
+"""Ctrl-C during a fit: finish the iteration, and keep the model.
 
-import signal
+`signal` wraps `_signal` in conversions to enums, which would add a tenth to a small EM step.
+"""
+
+import _signal as signal  # type: ignore[import-not-found]
 import sys
 import threading
 from typing import Self
