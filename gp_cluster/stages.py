@@ -26,7 +26,7 @@ SAMPLE, SAMPLE_ON_KNOTS = 4000, 1000
 
 _PILOT_ITERATIONS, _RACE_ITERATIONS = 10, 40
 _SPARE_CLASSES = 6
-_SMOOTHER_CLASSES, _SMOOTHER_STARTS = 6, 6
+_SMOOTHER_SAMPLE, _SMOOTHER_CLASSES_IN_ALL = 8000, 36
 
 
 def sample_of(genes: Genes, random: np.random.Generator, k: int = 1) -> Genes:
@@ -117,11 +117,12 @@ def start_independent(
 
 
 def fit_smoother(
-    sample: Genes, restarts: int, settings: Settings, random: np.random.Generator
+    genes: Genes, restarts: int, settings: Settings, random: np.random.Generator
 ) -> Smoother:
     """Stopping early keeps the starts different, and their average is the better for it."""
-    classes = int(np.clip(len(sample) // 30, 1, _SMOOTHER_CLASSES))
-    starts = min(restarts, 2 if sample.grid.knots else _SMOOTHER_STARTS)
+    sample = genes.sample(SAMPLE_ON_KNOTS if genes.grid.knots else _SMOOTHER_SAMPLE, random)
+    classes = int(np.clip(len(sample) // 30, 1, 6 if len(sample) < SAMPLE else 9))
+    starts = min(restarts, 2 if sample.grid.knots else _SMOOTHER_CLASSES_IN_ALL // max(classes, 6))
     filled = fill_roughly(sample)
     smoother = Smoother(sample.grid, starts, classes, sample.device)
     begin_learned(smoother, sample, filled, guess_members(sample, filled, classes, starts, random))

@@ -93,8 +93,7 @@ def fit(
         run(mixture, seen.batches(mixture.load), settings, description="clusters")
         smoother = None
         if model == "shared":
-            sample = rescale(sample_of(genes, random), level, scale)
-            smoother = fit_smoother(sample, restarts, settings, random)
+            smoother = fit_smoother(rescale(genes, level, scale), restarts, settings, random)
 
     members = mixture.memberships(seen).numpy(force=True)
     sizes = np.bincount(members.argmax(1), minlength=members.shape[1])

@@ -46,7 +46,7 @@ class Smoother(LearnedMixture, Predictor):
         )
         kernel = choose_kernel(self.grid, "deviations", self.basis, scatter)
         self.target = scatter.lerp(kernel.matrix(scatter.device), size / (len(genes) + size))
-        self.strength.fill_(2 * size)
+        self.strength.fill_(3 * size)
         self.kernels["deviations"] = kernel
 
     def choose_kernels(self) -> None:
