@@ -34,8 +34,8 @@ class Links:
             )
         keys = np.sort(_keys(pair, source, target), kind="stable")
         pair, cell = np.divmod(keys[np.diff(keys, prepend=-1) > 0], MAX_TOKENS**2)
-        source, target = np.divmod(cell.astype(np.int32), MAX_TOKENS)
-        return cls(source, target, offsets_of(np.bincount(pair, minlength=count)))
+        rows, columns = np.divmod(cell.astype(np.int32), MAX_TOKENS)
+        return cls(rows, columns, offsets_of(np.bincount(pair, minlength=count)))
 
     @classmethod
     def from_lists(cls, pairs: Iterable[Iterable[tuple[int, int]]]) -> "Links":
@@ -97,4 +97,4 @@ class Links:
 
 
 def _keys(pair: Integers, source: Integers, target: Integers) -> NDArray[np.int64]:
-    return (pair.astype(np.int64) * MAX_TOKENS + source) * MAX_TOKENS + target
+    return np.add((pair.astype(np.int64) * MAX_TOKENS + source) * MAX_TOKENS, target)

@@ -1,6 +1,7 @@
 """The picture of one pair's alignment."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 from matplotlib.figure import Figure
@@ -49,7 +50,11 @@ def plot_alignment(
         for name, cells, marker, size, face, edge in marks:
             if len(cells):
                 rows, columns = zip(*cells, strict=True)
-                style = {"facecolors": face, "edgecolors": edge, "linewidths": 1 / step}
+                style: dict[str, Any] = {
+                    "facecolors": face,
+                    "edgecolors": edge,
+                    "linewidths": 1 / step,
+                }
                 axes.scatter(
                     columns, rows, (72 * cell * size) ** 2, marker=marker, label=name, **style
                 )

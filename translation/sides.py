@@ -24,7 +24,7 @@ def split_sides(text: bytes, name: str) -> list[bytes]:
     for number in np.flatnonzero(counts != 1):
         line = text[starts[number] : ends[number]].rstrip(b" \t\r")
         if line and (not counts[number] or line.count(mark) > 1):
-            raise InputError(f"{name}, line {number + 1}: {_fault(mark, line, counts.any())}")
+            raise InputError(f"{name}, line {number + 1}: {_fault(mark, line, bool(counts.any()))}")
 
     cuts, cut = ends.copy(), counts > 0
     cuts[cut] = places[mark][firsts[mark][:-1][cut]]

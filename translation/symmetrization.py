@@ -36,7 +36,7 @@ def symmetrize(
     keys = union.keys()
     for by, links in zip(proposed, (forward, reverse), strict=True):
         by[np.searchsorted(keys, links.keys())] = True
-    kept = proposed.all(axis=0)
+    kept = proposed[0] & proposed[1]
     if heuristic != "intersect" and len(kept):
         size = int(max(union.source.max(), union.target.max())) + 1
         final = _FREE_WORDS[heuristic]

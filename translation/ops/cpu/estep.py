@@ -194,13 +194,14 @@ def _run(
 def _for_kernel(prior: Prior) -> tuple[tuple, NDArray]:
     """The prior as the kernel reads it, and zeros for its statistics as the kernel writes them."""
     first, *rest = map(as_array, prior)
+    kind: Any = type(prior)
     statistics = np.zeros((2, 2))
     if isinstance(prior, Grid):
         first, statistics = first[None], np.zeros((1, len(first)), first.dtype)
     elif isinstance(prior, Jumps):
         first = jumps.widened(first)
         statistics = np.zeros((2 * len(first), first.shape[1]))
-    return prior._make([first, *rest]), statistics
+    return kind(first, *rest), statistics
 
 
 def _new_work(longest: int, dtype: np.dtype) -> _Work:
@@ -221,8 +222,8 @@ def _in_threads(layout: Layout, scores: Scores, threads: int, **wanted: Any) -> 
         by_source=0 if isinstance(scores.prior, Diagonal) else 1,
     )
     (prior, statistics), nothing = _for_kernel(scores.prior), np.zeros((0, 2), table.dtype)
-    unwanted = {"best": np.zeros(0, np.int32), "linked": np.zeros(0, bool), "threshold": 0.0}
-    unwanted |= {"weights": nothing, "table": nothing, "null": np.zeros(0)}
+    unwanted: dict[str, Any] = {"best": np.zeros(0, np.int32), "linked": np.zeros(0, bool)}
+    unwanted |= {"threshold": 0.0, "weights": nothing, "table": nothing, "null": np.zeros(0)}
     first = _Outputs(**unwanted | wanted, statistics=statistics)
     n, m = layout.lengths
     costs = (n + 4) * (m + 4) * (n + m + 128 if isinstance(prior, Jumps) else 1)
@@ -231,7 +232,8 @@ def _in_threads(layout: Layout, scores: Scores, threads: int, **wanted: Any) -> 
     def run(thread: int) -> _Outputs:
         share, outputs = shares[thread], first
         if thread:
-            outputs = first._make([*first[:-3], *(np.zeros(a.shape, a.dtype) for a in first[-3:])])
+            pairs, words, own = (np.zeros(sums.shape, sums.dtype) for sums in first[-3:])
+            outputs = first._replace(table=pairs, null=words, statistics=own)
         work = _new_work(int(layout.lengths[:, share].max(initial=0)), table.dtype)
         _run(inputs, prior, (share.start, share.stop), work, outputs)
         return outputs

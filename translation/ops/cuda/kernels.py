@@ -4,12 +4,18 @@ Direction 0 is given the source, so its posteriors sum along axis 0; direction 1
 Programs only add to shared memory, atomically, and never read what another wrote.
 """
 
+from typing import Any
+
 import triton
 import triton.language as tl
+from triton.language import tensor as Tile
 
 
 @triton.jit
-def _open_pair(bucket, size, entries, null_entries, ROWS: tl.constexpr, COLUMNS: tl.constexpr):
+def _open_pair(
+    bucket: Tile, size: int, entries: Tile, null_entries: Tile, ROWS: tl.constexpr,
+    COLUMNS: tl.constexpr,
+) -> Any:  # fmt: skip
     """This program's pair, from the rows [6, size] of a bucket: its number, each side's
     (positions, length, NULL entries), which cells are real, and their entries."""
     column = bucket + tl.program_id(0)
@@ -23,7 +29,7 @@ def _open_pair(bucket, size, entries, null_entries, ROWS: tl.constexpr, COLUMNS:
 
 
 @triton.jit
-def _normalise(joint, null_joint, generated, DIRECTION: tl.constexpr):
+def _normalise(joint: Tile, null_joint: Tile, generated: tl.tuple, DIRECTION: tl.constexpr) -> Any:
     position, length, _ = generated
     evidence = tl.sum(joint, DIRECTION, keep_dims=True) + null_joint
     evidence = tl.where(position < length, evidence, 1.0)
@@ -33,9 +39,10 @@ def _normalise(joint, null_joint, generated, DIRECTION: tl.constexpr):
 
 @triton.jit
 def _model2(
-    pair, given, generated, real, entry, table, null, parameters, per_pair, weights,
-    log_likelihoods, statistics, GRID: tl.constexpr, DIRECTION: tl.constexpr,
-):  # fmt: skip
+    pair: Tile, given: tl.tuple, generated: tl.tuple, real: Tile, entry: Tile, table: Tile,
+    null: Tile, parameters: Tile, per_pair: Tile, weights: Tile, log_likelihoods: Tile,
+    statistics: Tile, GRID: tl.constexpr, DIRECTION: tl.constexpr,
+) -> Any:  # fmt: skip
     """One direction's weighted posteriors of the cells and of NULL. `parameters` and `per_pair`
     are the two fields of a Grid or a Diagonal, whose `statistics` here are [B, 2, 2]."""
     i, n, _ = given
@@ -71,19 +78,25 @@ def _model2(
 
 
 @triton.jit
-def _add_null(null_counts, side, values):
+def _add_null(null_counts: Tile, side: tl.tuple, values: Tile) -> None:
     position, length, words = side
     tl.atomic_add(null_counts + words, values.to(tl.float64), position < length, sem="relaxed")
 
 
 @triton.jit
-def _add_apart(found, generated, real, entry, table_counts, null_counts, DIRECTION: tl.constexpr):
+def _add_apart(
+    found: tl.tuple, generated: tl.tuple, real: Tile, entry: Tile, table_counts: Tile,
+    null_counts: Tile, DIRECTION: tl.constexpr,
+) -> None:  # fmt: skip
     tl.atomic_add(table_counts + 2 * entry + DIRECTION, found[0], real, sem="relaxed")
     _add_null(null_counts, generated, found[1])
 
 
 @triton.jit
-def _add_agreed(forward, reverse, source, target, real, entry, table_counts, null_counts):
+def _add_agreed(
+    forward: tl.tuple, reverse: tl.tuple, source: tl.tuple, target: tl.tuple, real: Tile,
+    entry: Tile, table_counts: Tile, null_counts: Tile,
+) -> None:  # fmt: skip
     agreed = forward[0] * reverse[0]
     tl.atomic_add(table_counts + entry, agreed, real, sem="relaxed")
     _add_null(null_counts, source, tl.maximum(1.0 - tl.sum(agreed, 1, keep_dims=True), 0.0))
@@ -92,11 +105,11 @@ def _add_agreed(forward, reverse, source, target, real, entry, table_counts, nul
 
 @triton.jit(do_not_specialize=["size"])
 def count_model2(
-    bucket, size, entries, null_entries, table, null, parameters, per_pair, weights,
-    log_likelihoods, statistics, table_counts, null_counts,
-    ROWS: tl.constexpr, COLUMNS: tl.constexpr, GRID: tl.constexpr,
-    FORWARD: tl.constexpr, REVERSE: tl.constexpr, AGREE: tl.constexpr,
-):  # fmt: skip
+    bucket: Tile, size: int, entries: Tile, null_entries: Tile, table: Tile, null: Tile,
+    parameters: Tile, per_pair: Tile, weights: Tile, log_likelihoods: Tile, statistics: Tile,
+    table_counts: Tile, null_counts: Tile, ROWS: tl.constexpr, COLUMNS: tl.constexpr,
+    GRID: tl.constexpr, FORWARD: tl.constexpr, REVERSE: tl.constexpr, AGREE: tl.constexpr,
+) -> None:  # fmt: skip
     """Gather, normalise and scatter-add."""
     pair, source, target, real, entry = _open_pair(
         bucket, size, entries, null_entries, ROWS, COLUMNS
@@ -120,7 +133,7 @@ def count_model2(
 
 
 @triton.jit
-def _states_of(chain, given, generated):
+def _states_of(chain: tl.tuple, given: tl.tuple, generated: tl.tuple) -> Any:
     """Where the pair's cells lie in a chain's (scores [T, 2 · width], first steps [b], width),
     which of them exist, and the width."""
     scores, first_steps, width = chain
@@ -131,9 +144,10 @@ def _states_of(chain, given, generated):
 
 @triton.jit(do_not_specialize=["size", "width"])
 def gather_emissions(
-    bucket, size, entries, null_entries, table, null, log_emissions, first_steps, width,
-    ROWS: tl.constexpr, COLUMNS: tl.constexpr, DIRECTION: tl.constexpr,
-):  # fmt: skip
+    bucket: Tile, size: int, entries: Tile, null_entries: Tile, table: Tile, null: Tile,
+    log_emissions: Tile, first_steps: Tile, width: int, ROWS: tl.constexpr, COLUMNS: tl.constexpr,
+    DIRECTION: tl.constexpr,
+) -> None:  # fmt: skip
     """Write one direction's log emissions, for the positions and then for their NULL twins."""
     _, source, target, real, entry = _open_pair(bucket, size, entries, null_entries, ROWS, COLUMNS)
     if DIRECTION == 0:
@@ -143,7 +157,10 @@ def gather_emissions(
 
 
 @triton.jit
-def _gather(chain, given, generated, real, entry, table, null):
+def _gather(
+    chain: tl.tuple, given: tl.tuple, generated: tl.tuple, real: Tile, entry: Tile, table: Tile,
+    null: Tile,
+) -> None:  # fmt: skip
     j, m, words = generated
     states, exists, width = _states_of(chain, given, generated)
     tl.store(states, tl.log(tl.load(table + 2 * entry, real, 1.0)), exists)
@@ -151,7 +168,9 @@ def _gather(chain, given, generated, real, entry, table, null):
 
 
 @triton.jit
-def _read_posteriors(chain, given, generated, weight, DIRECTION: tl.constexpr):
+def _read_posteriors(
+    chain: tl.tuple, given: tl.tuple, generated: tl.tuple, weight: Tile, DIRECTION: tl.constexpr,
+) -> Any:  # fmt: skip
     states, exists, width = _states_of(chain, given, generated)
     from_null = tl.sum(tl.load(states + width, exists, 0.0), DIRECTION, keep_dims=True)
     return tl.load(states, exists, 0.0) * weight, from_null * weight
@@ -159,12 +178,11 @@ def _read_posteriors(chain, given, generated, weight, DIRECTION: tl.constexpr):
 
 @triton.jit(do_not_specialize=["size", "n_rows", "n_columns"])
 def count_chains(
-    bucket, size, entries, null_entries, weights,
-    forward_posteriors, forward_steps, n_rows, reverse_posteriors, reverse_steps, n_columns,
-    table_counts, null_counts,
-    ROWS: tl.constexpr, COLUMNS: tl.constexpr,
-    FORWARD: tl.constexpr, REVERSE: tl.constexpr, AGREE: tl.constexpr,
-):  # fmt: skip
+    bucket: Tile, size: int, entries: Tile, null_entries: Tile, weights: Tile,
+    forward_posteriors: Tile, forward_steps: Tile, n_rows: int, reverse_posteriors: Tile,
+    reverse_steps: Tile, n_columns: int, table_counts: Tile, null_counts: Tile, ROWS: tl.constexpr,
+    COLUMNS: tl.constexpr, FORWARD: tl.constexpr, REVERSE: tl.constexpr, AGREE: tl.constexpr,
+) -> None:  # fmt: skip
     """Combine and scatter-add the posteriors that the HMM recursions left."""
     pair, source, target, real, entry = _open_pair(
         bucket, size, entries, null_entries, ROWS, COLUMNS

@@ -6,6 +6,7 @@ import torch
 import triton
 import triton.language as tl
 from torch import Tensor
+from triton.language import tensor as Tile
 
 from translation.ops.pairs import PairIndex
 from translation.ops.scores import FLOOR
@@ -15,7 +16,9 @@ _BLOCK = 512
 
 
 @triton.jit
-def _open_block(size, forward_roots, reverse_roots, kept, BLOCK: tl.constexpr):
+def _open_block(
+    size: int, forward_roots: Tile, reverse_roots: Tile, kept: Tile, BLOCK: tl.constexpr,
+) -> Any:  # fmt: skip
     """The block's pairs, which of them exist, and their whole, forward and reverse counts."""
     pair = tl.program_id(0).to(tl.int64) * BLOCK + tl.arange(0, BLOCK)
     real = pair < size
@@ -29,9 +32,9 @@ def _open_block(size, forward_roots, reverse_roots, kept, BLOCK: tl.constexpr):
 
 @triton.jit(do_not_specialize=["size"])
 def sum_pairs(
-    size, sources, targets, forward_roots, reverse_roots, kept, groups,
-    of_sources, of_targets, of_groups, BLOCK: tl.constexpr,
-):  # fmt: skip
+    size: int, sources: Tile, targets: Tile, forward_roots: Tile, reverse_roots: Tile, kept: Tile,
+    groups: Tile, of_sources: Tile, of_targets: Tile, of_groups: Tile, BLOCK: tl.constexpr,
+) -> None:  # fmt: skip
     pair, real, whole, forward, reverse = _open_block(
         size, forward_roots, reverse_roots, kept, BLOCK
     )
@@ -49,7 +52,7 @@ def sum_pairs(
 
 
 @triton.jit
-def _smooth(own, pooled, given, generated, SHARING: tl.constexpr):
+def _smooth(own: Tile, pooled: Tile, given: Tile, generated: Tile, SHARING: tl.constexpr) -> Any:
     found = own * tl.load(given)
     if SHARING:
         found += (pooled * tl.load(generated + 2) + tl.load(generated + 3)) * tl.load(given + 1)
@@ -58,9 +61,10 @@ def _smooth(own, pooled, given, generated, SHARING: tl.constexpr):
 
 @triton.jit(do_not_specialize=["size"])
 def smooth_pairs(
-    size, sources, targets, forward_roots, reverse_roots, kept, groups,
-    pooled, source_terms, target_terms, table, BLOCK: tl.constexpr, FLOOR: tl.constexpr,
-):  # fmt: skip
+    size: int, sources: Tile, targets: Tile, forward_roots: Tile, reverse_roots: Tile, kept: Tile,
+    groups: Tile, pooled: Tile, source_terms: Tile, target_terms: Tile, table: Tile,
+    BLOCK: tl.constexpr, FLOOR: tl.constexpr,
+) -> None:  # fmt: skip
     pair, real, _, forward, reverse = _open_block(size, forward_roots, reverse_roots, kept, BLOCK)
     source = source_terms + 4 * tl.load(sources + pair, real, 0)
     target = target_terms + 4 * tl.load(targets + pair, real, 0)
