@@ -64,7 +64,7 @@ def quality(models: dict[str, Translator], quick: bool) -> Iterator[list]:
         models["ibm2"] = yield from trained("Europarl", train, None, test, model="ibm2")
         yield from trained("its first 2,000 pairs", (train[0][:2000], train[1][:2000]), dev, test)
         parts = slice(-2000), slice(-2000, -1000), slice(-1000, None)
-        yield from trained("Hansards", *map(hansards, parts), languages=("fr", "en"))
+        yield from trained("Hansards", *map(hansards, parts))
 
 
 def beside_nltk(ours: PhraseTranslator, quick: bool, folder: Path) -> Iterator[list]:

@@ -12,6 +12,8 @@ from latentfit.text import read_lines
 
 def rows(folder: Path, sizes: list[int]) -> Iterator[list]:
     model = folder / "model"
+    harness.run_command("translate", "fit", DATA / "dev.de", DATA / "dev.en", "-o", model)
+    harness.run_command("translate", "decode", model, DATA / "test.de")  # Compiles the kernels.
     for times in sizes:
         for language in ("de", "en"):
             lines = enlarged(read_lines(DATA / f"train.{language}"), times)

@@ -119,8 +119,9 @@ def fit_translator(
         typer.Option("--lm", help="An ARPA model of lower-case tokens, instead of TARGET's own."),
     ] = None,
     languages: Annotated[
-        tuple[str, str], typer.Option(metavar="SOURCE TARGET", help="Codes, for raw text.")
-    ] = ("de", "en"),
+        tuple[str, str] | None,
+        typer.Option(metavar="SOURCE TARGET", help="Codes, such as de en.", show_default="guessed"),
+    ] = None,
     text: TextForm = "auto",
     method: options.Method = "em",
     max_iter: options.MaxIter = None,
@@ -157,6 +158,7 @@ def fit_translator(
         **options.fit_options(method=method, max_iter=max_iter, checkpoint=checkpoint, seed=seed),
     )
     summary: dict[str, Any] = {"pairs": len(sources), "ngrams": len(translator.lm.keys) - 1}
+    summary["languages"] = f"{translator.spelling.source.code}-{translator.spelling.target.code}"
     if isinstance(translator, PhraseTranslator):
         summary["phrase_pairs"] = len(translator.table)
         if held_out and not interruption.requested:
@@ -168,7 +170,7 @@ def fit_translator(
 
 
 def _print_fit(summary: dict[str, Any]) -> None:
-    print(f"{summary['pairs']:,} sentence pairs, {summary['ngrams']:,} n-grams")
+    print("{pairs:,} sentence pairs ({languages}), {ngrams:,} n-grams".format(**summary))
     if "weights" in summary:
         print(f"{summary['phrase_pairs']:,} phrase pairs; weights: {_named(summary['weights'])}")
     if "bleu" in summary:

@@ -1,4 +1,4 @@
-"""Lines of training text as tokens: their letter case, and rare compounds."""
+"""Lines of training text: their language, tokens, letter case and rare compounds."""
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
@@ -11,7 +11,22 @@ from translation.decoding.text import Language, TextForm, digits_of
 from translation.sentences import Sentences, offsets_of, positions_in
 from translation.vocabulary import Vocabulary
 
+_MARKERS = {
+    "de": "der die das den ein eine und ist nicht ich wir",
+    "en": "the of and to is that we you it this",
+    "fr": "le les des du une et est nous je pas",
+    "it": "il di che della gli per non è sono",
+}
+_MARKER_SHARE = 0.05  # of a text's words
 _RARE = 5  # occurrences, below which a compound is better learned from its parts
+
+
+def guess_language(lines: Sequence[str]) -> Language:
+    """The language, if it is one with rules of its own; else "other"."""
+    words = Counter(" ".join(lines[:: len(lines) // 1000 + 1]).lower().split())
+    marks = {code: sum(words[word] for word in marks.split()) for code, marks in _MARKERS.items()}
+    code = max(marks, key=marks.__getitem__)
+    return Language(code if marks[code] > _MARKER_SHARE * words.total() else "other")
 
 
 def tokenize_corpus(

@@ -4,7 +4,7 @@ import re
 
 ARTICLES = ("the", "a", "an", "this", "that", "no", "any", "our", "its", "their")
 
-_ALWAYS = frozenset({"i", "mr", "mrs", "ms", "dr"})
+_ALWAYS = frozenset({"i", "mr", "mrs", "ms", "dr", "mr.", "mrs.", "ms.", "dr."})
 _PROPER = """
     monday tuesday wednesday thursday friday saturday sunday christmas easter january february
     april june july august september october november december

@@ -35,6 +35,11 @@ def looks_like_name(word: str) -> bool:
     return _NAME_ENDING.search(word) is not None
 
 
+def with_umlauts(word: str) -> str:
+    """A word typed without them, such as fuer, as it is usually spelled."""
+    return word.replace("ae", "ä").replace("oe", "ö").replace("ue", "ü")
+
+
 def reinflect(word: str, count: Callable[[str], int], noun: bool) -> str | None:
     """The most frequent known word that differs from this one in its ending alone."""
     endings = _NOUN_ENDINGS if noun else _ENDINGS

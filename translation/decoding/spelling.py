@@ -140,6 +140,8 @@ class Spelling:
             return [token[:-1], "."]  # taken for an abbreviation, since no capital follows
         if self.source.code != "de" or token.isupper() or german.looks_like_name(word):
             return [token]
+        if self._common_count(usual := german.with_umlauts(word)):
+            return [usual]
         if word.isalpha() and (form := german.reinflect(word, self._common_count, token.istitle())):
             return [form]
         return self._compounds.split(word) or [token]

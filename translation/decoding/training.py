@@ -10,7 +10,12 @@ from latentfit.settings import Backend, FitOptions
 from translation import training
 from translation.bitext import Bitext
 from translation.decoding.channel import NoisyChannel
-from translation.decoding.corpus import split_rare_compounds, tokenize_corpus, usual_capitals
+from translation.decoding.corpus import (
+    guess_language,
+    split_rare_compounds,
+    tokenize_corpus,
+    usual_capitals,
+)
 from translation.decoding.linked import linked_sides
 from translation.decoding.phrase import PhraseTranslator
 from translation.decoding.phrase_table import PhraseTable
@@ -38,7 +43,7 @@ def fit_translator(
     model: Literal["phrase", "ibm2"] = "phrase",
     order: int = 3,
     lm: LanguageModel | None = None,
-    languages: tuple[str, str] = ("de", "en"),
+    languages: tuple[str, str] | None = None,
     text: TextForm = "auto",
     device: Device = "cpu",
     backend: Backend = "auto",
@@ -47,15 +52,20 @@ def fit_translator(
     """Learn to translate from parallel lines, raw or tokenised.
 
     The language model is one of `order` on the target lines, unless `lm` gives one of tokenised,
-    lower-case text. `options` are those of the aligner's fit.
+    lower-case text. `languages` are two codes such as "de", guessed by default. `options` are
+    those of the aligner's fit.
     """
     check_choice("model", model, MODELS)
     check_choice("text", text, get_args(TextForm))
     device = resolve_device(device)
-    rules = [Language(code.lower()) for code in languages]
+    source, target = as_lines(source), as_lines(target)
+    if languages:
+        rules = [Language(code.lower()) for code in languages]
+    else:
+        rules = [guess_language(source), guess_language(target)]
     progress = options.get("progress", True)
-    sources = tokenize_corpus(as_lines(source), rules[0], text, progress)
-    targets = tokenize_corpus(as_lines(target), rules[1], text, progress)
+    sources = tokenize_corpus(source, rules[0], text, progress)
+    targets = tokenize_corpus(target, rules[1], text, progress)
     given = Sentences.from_text(map(fold, sources))
     wanted = Sentences.from_text(map(str.lower, targets))
     if rules[0].code == "de":

@@ -4,7 +4,7 @@ import pytest
 from sacremoses import MosesDetokenizer, MosesTokenizer
 
 from latentfit.text import read_lines
-from translation.decoding.corpus import split_rare_compounds, usual_capitals
+from translation.decoding.corpus import guess_language, split_rare_compounds, usual_capitals
 from translation.decoding.spelling import Spelling
 from translation.decoding.text import Language, split_sentences
 from translation.sentences import Sentences
@@ -51,6 +51,7 @@ def test_tokenised_lines_are_recognised(line):
         ("CO2-Politik", "co2 politik"),
         ("die tür. die rose.", "die tür . die rose ."),
         ("Haus👨\u200d🔧!", "haus 👨\u200d🔧 !"),
+        ("Tuer, Mueller", "tür , mueller"),
         ("Hausdie", "hausdie"),
         ("Müller-Lüdenscheidt", "müller-lüdenscheidt"),
         ("12:30, 3,5 H-02/00", "12:30 , 3,5 h-02/00"),
@@ -118,6 +119,21 @@ def test_tokens_are_those_of_the_moses_rules(data, code):
     moses = MosesTokenizer(code)
     for line in (line for line in raw if "/" not in line):
         assert Language(code).tokenize(line, raw=True) == moses.tokenize(line, escape=False)
+
+
+@pytest.mark.parametrize(
+    ("line", "code"),
+    [
+        ("Das Haus ist klein.", "de"),
+        ("the house is small .", "en"),
+        ("La maison est petite.", "fr"),
+        ("La casa è piccola.", "it"),
+        ("La casa es pequeña.", "other"),
+        ("", "other"),
+    ],
+)
+def test_the_language_is_guessed(line, code):
+    assert guess_language([line]).code == code
 
 
 def test_rare_compounds_are_learned_from_their_parts():

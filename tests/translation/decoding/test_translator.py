@@ -54,6 +54,11 @@ def test_the_sentences_of_a_line_are_translated_apart(translator):
     assert len(found) > 1
 
 
+def test_the_other_way_round(corpus):
+    translator = fit_translator(*corpus[::-1])
+    assert translator.translate(["The house is small."]) == ["Das Haus ist klein."]
+
+
 @given(st.lists(st.lists(pieces, max_size=12).map("".join), max_size=3))
 def test_any_text_gives_one_line_for_each_line(phrase, channel, lines):
     for translator in (phrase, channel):
