@@ -11,6 +11,7 @@ from torch_hmm import stationary
 from torch_hmm.emissions.base import Sums
 from torch_hmm.inputs import Values, as_numbers, refuse_cells
 from torch_hmm.limits import MAX_STATES, check_count
+from torch_hmm.lookup import registered
 from torch_hmm.parameters import Scaled, Simplex, as_floats, ones, require, unify
 from torch_hmm.priors import Priors
 
@@ -33,6 +34,8 @@ class Chain(nn.Module):
     transitions gain (z - centre) @ slopes.
     """
 
+    raw_start: Simplex = registered("raw_start")
+    raw_transitions: Simplex = registered("raw_transitions")
     centre: Tensor
 
     def __init__(self, start: Any, transitions: Any, end: Any = None, slopes: Any = None) -> None:
@@ -169,7 +172,7 @@ class Chain(nn.Module):
         slopes, logits = self.raw_slopes.value(), self.raw_transitions.logits
         if logits.requires_grad:
             centre = covariates.mean(0).to(slopes.device)
-            logits += torch.tensordot(centre - self.centre, slopes, 1)
+            logits.add_(torch.tensordot(centre - self.centre, slopes, 1))
             self.centre.copy_(centre)
         spread = covariates.std(0, correction=0).to(slopes.device)
         self.raw_slopes.rebase(slopes, 1 / spread.where(spread > 0, 1)[:, None, None])

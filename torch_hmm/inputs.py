@@ -246,7 +246,8 @@ def _as_values(x: Any, name: str) -> Values:
 
 def _as_array(x: Any, name: str) -> np.ndarray:
     if isinstance(x, np.ma.MaskedArray):
-        return np.where(np.ma.getmaskarray(x), np.nan if x.dtype.kind in "biuf" else None, x.data)
+        absent: Any = np.nan if x.dtype.kind in "biuf" else None
+        return np.where(np.ma.getmaskarray(x), absent, x.data)
     if isinstance(x, str):
         x = list(x)
     is_list = isinstance(x, list | tuple)

@@ -18,6 +18,7 @@ from torch_hmm.emissions.base import Emissions
 from torch_hmm.emissions.rows import Rows
 from torch_hmm.inputs import StepError, Values
 from torch_hmm.kernels import Fusable
+from torch_hmm.lookup import registered
 from torch_hmm.parameters import loosen
 from torch_hmm.priors import Priors
 from torch_hmm.sequences import Sequences
@@ -27,6 +28,9 @@ BLOCK_VALUES = 1 << 22
 
 
 class Learner(LatentModel[Sequences]):
+    chain: Chain = registered("chain")
+    emissions: Emissions = registered("emissions")
+
     def __init__(self, chain: Chain, emissions: Emissions, backend: Backend = "auto") -> None:
         super().__init__()
         self.chain, self.emissions, self.backend = chain, emissions, backend
@@ -105,6 +109,8 @@ class Learner(LatentModel[Sequences]):
     def sequence_likelihoods(self, batch: Sequences) -> Tensor:
         """Each sequence's log-likelihood, [B]."""
         size = self._block_steps(batch)
+        if batch.n_steps <= size:
+            return ops.log_likelihood(**self.problem(batch))
         found = [
             self._likelihood_in_blocks(piece, size)
             if piece.n_steps > size and not torch.is_grad_enabled()
@@ -221,7 +227,10 @@ class Learner(LatentModel[Sequences]):
 
         `evidence` saves a pass: any scores of the data that are finite where there is none.
         """
-        if evidence is not None and evidence.min().item() > -torch.inf:
+        if (
+            evidence is not None
+            and (evidence if evidence.numel() == 1 else evidence.min()).item() > -torch.inf
+        ):
             return
         with torch.no_grad():
             failed = (~(self.sequence_likelihoods(data.to(self.device)) > -torch.inf)).nonzero()

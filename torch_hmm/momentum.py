@@ -25,7 +25,7 @@ class MomentumEM(EM[Sequences]):
     def __init__(self, model: Learner, batches: Batches[Sequences], settings: Settings) -> None:
         super().__init__(model, batches, settings)
         parts = list(model.modules())
-        self._tensors = [p for p in model.parameters() if p.requires_grad]
+        self._tensors: list[Tensor] = [p for p in model.parameters() if p.requires_grad]
         self._tensors += [part.anchor for part in parts if isinstance(part, Scaled)]
         self._starts = model.chain.raw_transitions.logits.shape[:-2].numel()
         self._widths = [tensor.numel() // self._starts for tensor in self._tensors]

@@ -17,6 +17,7 @@ from latentfit.errors import InputError, check_limit
 from torch_hmm import kernels
 from torch_hmm.kernels import Fusable, can_fuse
 from torch_hmm.limits import MAX_PARAMETERS
+from torch_hmm.lookup import registered
 
 UNVISITED = 1e-12
 """A state whose expected count is below this keeps its parameters."""
@@ -96,6 +97,7 @@ def assign(parameter: Tensor, value: Tensor, where: Tensor) -> None:
 class Simplex(Fusable):
     """Rows of probabilities. Those given as zero are forbidden: no fit makes them positive."""
 
+    logits: nn.Parameter = registered("logits", "_parameters")
     allowed: Tensor
 
     def __init__(self, probs: Tensor, name: str) -> None:

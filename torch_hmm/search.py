@@ -28,7 +28,7 @@ from torch_hmm.priors import Priors
 from torch_hmm.rearranging import Rearranger
 from torch_hmm.sequences import Sequences
 
-_MOST_STARTS, _FEWEST_STARTS = 64, 6
+_MOST_STARTS, _FEWEST_STARTS, _STARTS_FOR_A_STATE = 64, 6, 16
 _MOST_STARTS_ONE_BY_ONE = 8
 # The steps × states, over all starts, that one iteration of the race should cover.
 _WORK = 600_000
@@ -69,7 +69,8 @@ def best_start(
 ) -> Learner:
     """A copy of `blank`, roughly fitted by EM from the best of many starts."""
     n_states, allowed = blank.n_states, blank.chain.raw_transitions.allowed
-    affordable = int(np.clip(_WORK // (data.n_steps * n_states), _FEWEST_STARTS, _MOST_STARTS))
+    most = min(_STARTS_FOR_A_STATE * n_states, _MOST_STARTS)
+    affordable = int(np.clip(_WORK // (data.n_steps * n_states), _FEWEST_STARTS, most))
     count = restarts or (
         affordable if _separable(blank) else min(affordable, _MOST_STARTS_ONE_BY_ONE)
     )

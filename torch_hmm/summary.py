@@ -50,7 +50,9 @@ def summarise(model: "HMM", errors: Mapping[str, Tensor]) -> str:
     def cells(name: str, form: str = ".5g") -> np.ndarray:
         return _cells(estimates[name], errors.get(name), form)
 
-    chain = {name: cells(name, ".4f") for name in ("start", "end") if name in estimates}
+    chain: dict[str, np.ndarray] = {
+        name: cells(name, ".4f") for name in ("start", "end") if name in estimates
+    }
     try:
         chain["long-run share"] = _cells(model.stationary(), None, ".4f")
     except InputError:

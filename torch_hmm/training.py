@@ -32,7 +32,7 @@ from torch_hmm.search import best_start, excerpt
 from torch_hmm.sequences import Sequences
 
 # Where iterations are cheap, EM goes on until the five digits of a summary are all right.
-_FEW_STEPS, _FINE_TOL, _FINE_ITERATIONS = 2_000, 1e-9, 50
+_FEW_STEPS, _FINE_TOL, _FINE_ITERATIONS = 2_000, 1e-8, 12
 # On long data, the last thousandth of a nat is slow to gain and changes nothing.
 _TOL_FOR_A_STEP = 1e-9
 # Tagged text never shows every move, and new text that makes one must not be impossible.

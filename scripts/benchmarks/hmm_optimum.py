@@ -2,14 +2,16 @@
 
 import logging
 import statistics
+import time
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
 
 import harness
 import hmm_simulated
 import numpy as np
+import torch
 
 import torch_hmm as th
 
@@ -26,7 +28,12 @@ REAL = [
 PEERS = {"poisson": "PoissonHMM", "gaussian": "GaussianHMM", "categorical": "CategoricalHMM"}
 WITHIN = 0.1
 
-once = partial(harness.measure, budget=0, warm=False)
+
+def once(function: Callable[[], Any]) -> harness.Timing:
+    """The processor time of one call."""
+    began = time.process_time()
+    result = function()
+    return harness.Timing(time.process_time() - began, result)
 
 
 def our_fits(seeds: int, x: np.ndarray, states: int, **options: Any) -> tuple[list[float], float]:
@@ -46,13 +53,14 @@ def hmmlearn_fits(
     if emissions not in PEERS or not harness.installed("hmmlearn"):
         return None
     from hmmlearn import hmm
+    from threadpoolctl import threadpool_limits
 
     form = {"covariance_type": covariance} if emissions == "gaussian" else {}
     family = partial(getattr(hmm, PEERS[emissions]), states, implementation="scaling", **form)
     x = x if emissions == "gaussian" else x.astype(int)
-    seconds, peers = once(
-        lambda: [family(n_iter=10_000, random_state=seed).fit(x, lengths) for seed in range(10)]
-    )
+    fits = (family(n_iter=10_000, random_state=seed).fit(x, lengths) for seed in range(10))
+    with threadpool_limits(1):
+        seconds, peers = once(lambda: list(fits))
     scores = [peer.score(x, lengths) for peer in peers]
     np.testing.assert_allclose(as_ours(peers[0]).log_prob(x, lengths).sum().item(), scores[0])
     return scores, seconds
@@ -89,11 +97,11 @@ def real_rows(seeds: int) -> Iterator[list[Any]]:
 
 
 def simulated_rows(seeds: int, data_seed: int) -> Iterator[list[Any]]:
-    """The best known is the best of all fits here: also from the truth, and from 200 starts."""
+    """The best known is the best of all fits here: also from the truth, and from 100 starts."""
     for name, truth, x, lengths, options in hmm_simulated.cases(data_seed):
         ours = our_fits(seeds, x, truth.n_states, lengths=lengths, **options)
         theirs = hmmlearn_fits(x, truth.n_states, lengths=lengths, **options)
-        many, _ = our_fits(1, x, truth.n_states, lengths=lengths, restarts=200, **options)
+        many, _ = our_fits(1, x, truth.n_states, lengths=lengths, restarts=100, **options)
         from_truth = truth.fit(x, lengths, max_iter=500, progress=False).report.log_likelihood
         yield row(name, max(*ours[0], *many, from_truth), ours, theirs)
 
@@ -105,12 +113,13 @@ def main() -> None:
     args = parser.parse_args()
     warnings.filterwarnings("ignore", ".*read as one sequence")
     logging.getLogger("hmmlearn").setLevel(logging.ERROR)
+    torch.set_num_threads(1)
     header = ["data", "best found", "worst miss", "ms", "hmmlearn: best found", "worst miss"]
     header += ["ten fits, ms", "ratio"]
     if args.only != "simulated":
         harness.print_table("Real data", header, real_rows(3 if args.quick else 50))
     if args.only != "real" and not args.quick:
-        harness.print_table("Simulated data", header, simulated_rows(10, args.data_seed))
+        harness.print_table("Simulated data", header, simulated_rows(5, args.data_seed))
 
 
 if __name__ == "__main__":

@@ -105,8 +105,13 @@ def fit(
     """Fit a model, from many starts, and describe it."""
     check_outputs([output], [data, init])
     counts = _state_counts(states)
-    given = {"covariance": covariance, "components": components, "order": order, "rare": rare}
-    given |= {"min_variance": min_variance}
+    given: dict[str, Any] = {
+        "covariance": covariance,
+        "components": components,
+        "order": order,
+        "rare": rare,
+    }
+    given["min_variance"] = min_variance
     given |= {"allowed": _allowed(counts, left_to_right, _split(forbid)), "restarts": restarts}
     shape: Any = {name: value for name, value in given.items() if value is not None}
     shape |= {name: True for name, on in (("stationary", stationary), ("end", end)) if on}
@@ -132,7 +137,7 @@ def fit(
         decimal=decimal,
     )
     pseudo_counts = (prior_start, prior_transitions, prior_emissions)
-    fitting = recording.given() | options.fit_options(
+    fitting: Any = recording.given() | options.fit_options(
         method=method,
         max_iter=max_iter,
         tol=tol,

@@ -41,14 +41,18 @@ def forecast(
     model = HMM.load(model_file, device=device, backend=backend)
     covariates = read_covariates(future, model, steps, decimal)
     steps = (steps or 10) if covariates is None else len(covariates)
-    recording = data and read_sequences(
-        data,
-        columns or (),
-        sequence=sequence,
-        labels=labels,
-        model=model,
-        sheet=sheet,
-        decimal=decimal,
+    recording = (
+        None
+        if data is None
+        else read_sequences(
+            data,
+            columns or (),
+            sequence=sequence,
+            labels=labels,
+            model=model,
+            sheet=sheet,
+            decimal=decimal,
+        )
     )
     write_csv(output, *forecast_table(model, recording, steps, covariates, level, any_of or []))
 

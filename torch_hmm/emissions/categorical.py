@@ -13,6 +13,7 @@ from torch_hmm.emissions.rows import Rows, tabulate
 from torch_hmm.emissions.symbols import Alphabet, named_codes, numbered_codes
 from torch_hmm.inputs import Values, has_text
 from torch_hmm.limits import MAX_SYMBOLS
+from torch_hmm.lookup import registered
 from torch_hmm.parameters import Simplex, as_floats, ones
 
 UNKNOWN_NAME = "<unk>"
@@ -30,6 +31,7 @@ class Categorical(Emissions):
 
     kind = "categorical"
     discrete = separable = True
+    raw_probs: Simplex = registered("raw_probs")
     novelty: Tensor
 
     def __init__(
@@ -46,6 +48,7 @@ class Categorical(Emissions):
         self.n_columns, self.unknown = 1, unknown
         self.alphabet = None if symbols is None else Alphabet(symbols)
         self.raw_probs = Simplex(table, "probs")
+        self._codes = torch.arange(self.n_symbols, device="cpu")
         if unknown:
             self.register_buffer("novelty", torch.zeros_like(table[:, 0]))
 
@@ -82,7 +85,9 @@ class Categorical(Emissions):
             index, present = named_codes(values, offsets, self.alphabet, self.unknown)
         else:
             index, present = numbered_codes(values, offsets, self.n_symbols, self.unknown)
-        return tabulate(torch.arange(self.n_symbols, device=index.device), index, present)
+        return tabulate(
+            self._codes if index.is_cpu else self._codes.to(index.device), index, present
+        )
 
     def forward(self, rows: Rows) -> Tensor:
         table = self.raw_probs.log().T

@@ -42,7 +42,7 @@ class Gaussian(Emissions):
         if not 0 <= min_variance < math.inf:
             raise InputError(f"min_variance must be 0 or more, not {min_variance}")
         self.raw_covariances.least = float(min_variance)
-        self.register_buffer("centre", means.median(0, keepdim=True).values)
+        self.register_buffer("centre", means.sort(0).values[None, (len(means) - 1) // 2].clone())
         self.separable = self.raw_covariances.form != "tied"
         unify(self)
 

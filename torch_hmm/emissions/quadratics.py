@@ -44,8 +44,9 @@ def diagonal_scores(
         gaps = block.values[:, None].double() - means
         return block.masked(torch.addcmul(heights, gaps * gaps, curvatures)).sum(2).to(means.dtype)
 
-    # The check would stall a GPU, where float64 alone has to do.
-    if means.is_cpu and depths.min().item() < -_FARTHEST_EXPANDED:
+    # Reading the depths would stall a GPU, which takes differences wherever it can afford to.
+    narrow = means.shape[1] <= _MOST_FUSED_COLUMNS
+    if depths.min().item() < -_FARTHEST_EXPANDED if means.is_cpu else narrow:
         return rows.map_blocks(by_differences, means.numel())
     constants = heights + depths
     if rows.present is None:
