@@ -3,13 +3,14 @@
 from typing import NamedTuple
 
 import numpy as np
+import torch
 from torch import Tensor
 
 from gp_cluster.genes import Genes
 from gp_cluster.grid import Grid
 from gp_cluster.mixtures.independent import IndependentMixture
-from gp_cluster.stages import improve, merge_down, start_independent
-from gp_cluster.starts import fill_roughly
+from gp_cluster.stages import SAMPLE, improve, merge_down, start_independent
+from gp_cluster.starts import fill_roughly, shapes_and_scales
 from latentfit.progress import Progress, bar
 from latentfit.settings import Settings
 
@@ -44,10 +45,25 @@ def best(candidates: list[Candidate]) -> Candidate:
     return min(candidates, key=lambda candidate: candidate.criterion)
 
 
+def has_opposite_groups(genes: Genes) -> bool:
+    """Whether genes that are not standardised avoid zero along their main direction.
+
+    By their directions alone, genes that go up and genes that go down look like one smooth cloud.
+    But a cloud is densest at zero.
+    """
+    sample = genes.take(slice(None, None, len(genes) // SAMPLE + 1))
+    shapes, scales = shapes_and_scales(sample, fill_roughly(sample))
+    main = torch.linalg.eigh(shapes.mT @ shapes).eigenvectors[:, -1]
+    distances = (scales * (shapes @ main)).abs()
+    within = int((distances < distances.median()).sum())
+    nearest = int((distances < distances.median() / 2).sum())
+    return within - 2 * nearest > 3 * within**0.5
+
+
 def compare_shared(
-    sample: Genes, max_k: int, settings: Settings, random: np.random.Generator
+    sample: Genes, fewest: int, max_k: int, settings: Settings, random: np.random.Generator
 ) -> tuple[list[Candidate], Tensor]:
-    """Each k from 1 up, and the memberships [N, K] of the best."""
+    """Each k from `fewest` up, and the memberships [N, K] of the best."""
     most = max(1, min(max_k, len(sample) // 3))
     per_class = _curve_parameters(sample.grid)
     candidates: list[Candidate] = []
@@ -58,6 +74,8 @@ def compare_shared(
             candidates.insert(0, _candidate(k, log_likelihood, per_class, len(sample)))
             if best(candidates).k == k:
                 members = mixture.memberships(sample)
+            if k == fewest:
+                break
             progress.advance()
     return candidates, members
 

@@ -35,10 +35,12 @@ def fill_roughly(genes: Genes) -> Tensor:
     return genes.map(lambda batch: [batch.project(zero, precision, noise, rows)[0][0]], (1, 1))[0]
 
 
-def _shapes(filled: Tensor) -> Tensor:
-    """Rows without their level and scale."""
-    centred = filled - filled.mean(1, keepdim=True)
-    return centred / centred.std(1, keepdim=True).clamp(min=1e-9)
+def shapes_and_scales(genes: Genes, filled: Tensor) -> tuple[Tensor, Tensor]:
+    """Rows with replicates averaged, less their level and scale, [N, E]; and the scales [N]."""
+    groups = torch.as_tensor(genes.grid.replicate_groups, device=genes.device).double()
+    curves = filled @ groups.mT / groups.sum(1)
+    scales = curves.std(1, keepdim=True).clamp(min=1e-9)
+    return (curves - curves.mean(1, keepdim=True)) / scales, scales[:, 0]
 
 
 def _tightest(
@@ -59,13 +61,12 @@ def _class_means(members: Tensor, points: Tensor) -> Tensor:
 def guess_members(
     genes: Genes, filled: Tensor, k: int, starts: int, random: np.random.Generator
 ) -> Tensor:
-    """Memberships [R, K, N] by k-means on the genes' shapes, with replicates averaged.
+    """Memberships [R, K, N] by k-means on the genes' shapes.
 
     A third of the starts first damp the directions of most variance, which may be the
     deviations' and not the clusters'.
     """
-    groups = torch.as_tensor(genes.grid.replicate_groups, device=genes.device).double()
-    shapes, damped = _shapes(filled @ groups.mT / groups.sum(1)), starts // 3
+    shapes, damped = shapes_and_scales(genes, filled)[0], starts // 3
     guesses = [_tightest(shapes, k, starts - damped, random, tries=2)]
     if damped:
         root = inverse_root(shapes.mT @ shapes / len(shapes) + identity(shapes.shape[1], shapes))

@@ -38,8 +38,8 @@ def describe_steps(clustering: Clustering, data: Expression | None, fitted: bool
 
 def describe_fit(clustering: Clustering) -> list[str]:
     tried = clustering.comparison
-    choice = f"chosen from 1 to {tried[-1].k}" if tried else "as given"
-    if len(tried) == clustering.k > 1:
+    choice = f"chosen from {tried[0].k} to {tried[-1].k}" if tried else "as given"
+    if tried and tried[-1].k == clustering.k > 1:
         choice += "; it is the largest tried, so a larger --max-k may find more"
     elif tried and clustering.k == 1:
         choice += "; the genes form no distinct groups, but -k N will still divide them"

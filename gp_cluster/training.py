@@ -8,7 +8,13 @@ from typing import Literal, Unpack, get_args
 import numpy as np
 import torch
 
-from gp_cluster.choice import Candidate, best, compare_independent, compare_shared
+from gp_cluster.choice import (
+    Candidate,
+    best,
+    compare_independent,
+    compare_shared,
+    has_opposite_groups,
+)
 from gp_cluster.clustering import MAX_CLUSTERS, Clustering, Description, Model
 from gp_cluster.genes import Genes
 from gp_cluster.grid import Grid
@@ -88,7 +94,10 @@ def fit(
         levels, scales = np.zeros_like(levels), np.full_like(scales, scale)
         seen = rescale(genes, level, scale)
     with interruption:
-        mixture, comparison = _start(seen, model, k, max_k, restarts, settings, random)
+        opposed = (model, k) == ("shared", "auto") and has_opposite_groups(
+            rescale(genes, levels, scale)
+        )
+        mixture, comparison = _start(seen, model, k, 1 + opposed, max_k, restarts, settings, random)
         mixture.hard = hard
         run(mixture, seen.batches(mixture.load), settings, description="clusters")
         smoother = None
@@ -112,6 +121,7 @@ def _start(
     genes: Genes,
     model: Model,
     k: int | Literal["auto"],
+    fewest: int,
     max_k: int,
     restarts: int,
     settings: Settings,
@@ -125,7 +135,7 @@ def _start(
         return winner, comparison
     comparison, members = [], None
     if k == "auto":
-        comparison, members = compare_shared(sample, max_k, settings, random)
+        comparison, members = compare_shared(sample, fewest, max_k, settings, random)
         k = best(comparison).k
     mixture = start_shared(sample, k, restarts, settings, random, members)
     mixture.shrink_for(len(genes))

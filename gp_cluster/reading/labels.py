@@ -3,6 +3,8 @@
 import re
 from collections import defaultdict
 from collections.abc import Sequence
+from contextlib import suppress
+from datetime import datetime, timedelta
 from typing import NamedTuple
 
 from gp_cluster.units import UNITS, convert
@@ -19,6 +21,7 @@ def _pattern(text: str) -> re.Pattern[str]:
 
 _ANY_NUMBER = _pattern(r"^\.\d+|\d+(?:[.,]\d+)?(?:e[+-]\d+)?")
 _CLOCK = _pattern(r"(?<![\d:])(\d+):(\d\d)(?::(\d\d))?(?![\d:])")
+_DATE = _pattern(r"\d{4}-\d\d-\d\d(?:[t ]\d\d:\d\d(?::\d\d)?)?|\d\d?([/.])\d\d?\1\d{4}")
 _WITH_UNIT = _pattern(
     rf"({_ANY_NUMBER.pattern})[ _]?({_UNIT})(?: ?(\d\d?) ?(?:min|m)|(?<=h)(\d\d))?(?![a-z\d])"
 )
@@ -137,6 +140,24 @@ def _find_times(labels: list[str]) -> list[_Found | None]:
     return found
 
 
+def _dates_as_days(labels: list[str]) -> list[str]:
+    """`2024-03-01` as days since the earliest.
+
+    A date is dropped if it stands beside a time such as `2h`, or if its order is unsure: 1/3/2024.
+    """
+    dates: dict[int, datetime] = {}
+    rests = [_DATE.sub(" ", label, count=1) for label in labels]
+    for place, label in enumerate(labels):
+        if (match := _DATE.search(label)) and not _explicit_time(rests[place]):
+            with suppress(ValueError):
+                dates[place] = datetime.fromisoformat(match[0])
+    first = min(dates.values(), default=datetime.min)
+    return [
+        f"{rest} {(dates[place] - first) / timedelta(days=1):.10f}d" if place in dates else rest
+        for place, rest in enumerate(rests)
+    ]
+
+
 def _without_serials(labels: list[str]) -> list[str]:
     """Drop the `S1` of `S1_0h, S2_0h, S3_6h`: a number that each sample has to itself."""
     matches = [_SERIAL_PART.search(label) for label in labels]
@@ -150,7 +171,7 @@ def _without_serials(labels: list[str]) -> list[str]:
 def parse_labels(labels: Sequence[str]) -> list[Sample | None]:
     """Each label's meaning, judged beside the others; None where it shows no single time."""
     texts = [label.replace("−", "-") if len(label) <= _LONGEST else "" for label in labels]
-    texts = _without_serials(texts)
+    texts = _without_serials(_dates_as_days(texts))
     marks = [_REPLICATE.search(text) for text in texts]
     texts = _split_names_from_times([_REPLICATE.sub(" ", text, count=1).strip() for text in texts])
     found = _find_times(texts)

@@ -35,8 +35,10 @@ class Roles(NamedTuple):
 def is_long(table: Table, roles: Roles) -> bool:
     if roles.time or roles.value:
         return True
-    samples = timed_samples(table.header).values()
-    return bool(named(table, _TIME)) and sum(s.explicit or not s.condition for s in samples) < 3
+    times, samples = named(table, _TIME), timed_samples(table.header).values()
+    # Genes in the columns may have names that read as times, such as YAL002W.
+    transposed = any(map(table.is_numeric, times)) and len(table.lines) < len(table.header)
+    return bool(times) and (transposed or sum(s.explicit or not s.condition for s in samples) < 3)
 
 
 def _encode(keys: Iterable[Hashable]) -> tuple[np.ndarray, list]:

@@ -1,5 +1,6 @@
 """A table with a row for each gene and a column for each sample."""
 
+import re
 from collections.abc import Sequence
 
 from gp_cluster.expression import MAX_SAMPLES, Expression
@@ -45,7 +46,8 @@ def read_wide(table: Table, times: GivenTimes | None, gene_column: str | None) -
         columns = list(samples)
         labels = [header[column] for column in columns]
         unread = [header[c] for c in candidates if c not in samples and c not in empty and c]
-        if len(columns) <= max(len(unread), 1):
+        forms = {_form(label) for label in labels}
+        if len(columns) <= max(len(unread), 1) or any(_form(name) in forms for name in unread):
             names = f"the header {quoted(unread or header)}"
             raise InputError(f"{source}: cannot tell the times from {names}; {HOW_TO_GIVE}")
         refuse_renamed_replicates(labels, source)
@@ -73,6 +75,10 @@ def read_wide(table: Table, times: GivenTimes | None, gene_column: str | None) -
         moments.unit,
         [(header[column], table.text(column)) for column in rest],
     )
+
+
+def _form(label: str) -> str:
+    return re.sub(r"\d+", "0", label)
 
 
 def _with_count(choices: Sequence[list[int]], count: int, source: str) -> list[int]:

@@ -62,7 +62,7 @@ def test_from_a_table_to_its_results_and_back_from_the_model(cli, path, tmp_path
     assert [row[2] for row in rows_of(out / "gene_curves.csv")[1:3]] == ["1.5", "3.0"]
     assert {row[0] for row in rows_of(out / "curves.csv")[1:]} == {"1", "2", "3"}
     assert rows_of(out / "clusters.csv")[0][-1] == "stability"
-    assert len(rows_of(out / "choice_of_k.csv")) == 6
+    assert [row[0] for row in rows_of(out / "choice_of_k.csv")[-4:]] == ["2", "3", "4", "5"]
 
     sheet = CalamineWorkbook.from_path(out / "results.xlsx").get_sheet_by_name(
         "assignments", load_merged_cells=False

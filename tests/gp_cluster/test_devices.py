@@ -1,7 +1,9 @@
 """Other devices, several of them, and fits that are stopped."""
 
 import json
+import runpy
 import signal
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -89,6 +91,14 @@ def test_the_command_on_two_ranks(ranks, cli, tmp_path):
     assert together["objective"] == pytest.approx(alone["objective"], rel=1e-9)
     first, second = ((tmp_path / name / "assignments.csv").read_text() for name in ("one", "two"))
     assert first == second
+
+
+def test_the_training_script(device, monkeypatch, tmp_path):
+    path, model = write_table(tmp_path / "table.tsv", three_clusters().table), tmp_path / "model"
+    script = Path(__file__).parents[2] / "scripts" / "train_gp.py"
+    monkeypatch.setattr("sys.argv", ["", str(path), "--device", str(device), "-o", str(model)])
+    runpy.run_path(str(script), run_name="__main__")
+    assert Clustering.load(model).k == 3
 
 
 @pytest.fixture

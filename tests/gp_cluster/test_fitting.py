@@ -68,6 +68,12 @@ def test_pure_noise_is_one_cluster(kernel, device):
     assert fit(kernel.sample(TIMES, 400).to(device), TIMES, restarts=1, max_k=6).k == 1
 
 
+def test_rising_and_falling_genes_of_any_noise_are_not_one_cluster(device):
+    random, signs = np.random.default_rng(0), np.resize([1, -1], (200, 1))
+    values = signs * TIMES / 8 + random.lognormal(0, 0.8, (200, 1)) * random.normal(size=(200, 9))
+    assert fit(values, TIMES, restarts=1, max_k=4, device=device).k == 2
+
+
 def test_the_evidence_chooses_the_axis_and_the_kernel(device):
     def kernel_of(kernel, axis, times):
         curves = kernel.sample(axis, 6).numpy().repeat(20, 0)

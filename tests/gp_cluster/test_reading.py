@@ -128,6 +128,7 @@ def test_a_long_table_whose_genes_have_their_own_times(read):
         ([CLEAN], {"gene_column": "id"}, "no column 'id'"),
         ([CLEAN, "gene,0,10\nother,1,2\n"], {}, "no gene in common"),
         (["a,0.52,-0.31,0.11\nb,1.5,2.5,0.5\n"], {}, "no header of times"),
+        (["time,YAL1W,YAL2W,YAL3W\n0,1,2,3\n5,2,3,1\n9,0,1,1\n"], {}, "transpose the table"),
         (["gene,time,a,b\nx,0,1,2\nx,1,2,3\n"], {}, "--value-column"),
     ],
 )
