@@ -1,7 +1,7 @@
 """The default translator: a weighted sum of scores over phrases, with the noisy channel in it."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import cached_property
 from itertools import pairwise
 from typing import Any, NamedTuple, Self
@@ -14,7 +14,7 @@ from latentfit.errors import InputError
 from translation.decoding import options, phrase_search
 from translation.decoding.phrase_table import PhraseTable
 from translation.decoding.spelling import Spelling
-from translation.decoding.text import PAIRED_MARKS, STOPS
+from translation.decoding.text import PAIRED_MARKS, STOPS, digits_of
 from translation.decoding.translator import Found, Translator, on_threads
 from translation.lm import symbols
 from translation.lm.model import LanguageModel
@@ -56,8 +56,8 @@ class Candidates(NamedTuple):
 class PhraseTranslator(Translator):
     """Finds the output with the highest Σ weight × feature. The language model's weight is 1.
 
-    A phrase may be taken out of order if it ends within `window` words of the first
-    untranslated one, and before the next of the `WALLS`; 0 translates in order.
+    A phrase may be taken out of order if it has no number, and ends within `window` words of the
+    first untranslated one and before the next of the `WALLS`. A window of 0 translates in order.
     """
 
     model = "phrase"
@@ -106,8 +106,11 @@ class PhraseTranslator(Translator):
 
         def search(sentence: int) -> np.ndarray:
             spans = offered.spans[text.offsets[sentence] : text.offsets[sentence + 1]]
-            reach = self.reach(sentences[sentence])
-            return phrase_search.search(spans, reach, offered.records, *settings)
+            tokens = sentences[sentence]
+            reach = _next(WALLS.__contains__, tokens).clip(max=np.arange(len(tokens)) + self.window)
+            return phrase_search.search(
+                spans, reach, _next(digits_of, tokens), offered.records, *settings
+            )
 
         paths = on_threads(search, text.lengths.tolist())
         steps = np.concatenate(paths)
@@ -124,12 +127,6 @@ class PhraseTranslator(Translator):
             np.add.reduceat(features, firsts),
             offered.copied,
         )
-
-    def reach(self, tokens: list[str]) -> np.ndarray:
-        """For each token, where a phrase must end by to be taken while it is untranslated."""
-        walls = np.array([*(p for p, token in enumerate(tokens) if token in WALLS), len(tokens)])
-        places = np.arange(len(tokens))
-        return np.minimum(places + self.window, walls[walls.searchsorted(places)])
 
     def _check_settings(self) -> None:
         if set(self.weights) != set(FEATURES) or self.weights["lm"] != 1:
@@ -158,3 +155,9 @@ class PhraseTranslator(Translator):
     ) -> Self:
         weights = {name: float(config["weights"][name]) for name in FEATURES}
         return cls(spelling, lm, PhraseTable.from_state(tensors), weights, int(config["window"]))
+
+
+def _next(test: Callable[[str], object], tokens: list[str]) -> np.ndarray:
+    """For each position, the first from there on whose token passes the test, or the end."""
+    passing = np.array([*(place for place, token in enumerate(tokens) if test(token)), len(tokens)])
+    return passing[passing.searchsorted(np.arange(len(tokens)))]

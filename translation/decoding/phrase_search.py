@@ -25,6 +25,7 @@ _CONTEXT_GAIN = 2.0
 def search(
     spans: np.ndarray,
     reach: np.ndarray,
+    movable: np.ndarray,
     options: np.ndarray,
     lm: LmTable,
     jump_weight: float,
@@ -34,11 +35,13 @@ def search(
     """The `ARC`s of one sentence's `n_best` best different translations, each in output order.
 
     `spans[start, width - 1]` is the range of `options` for those source words, best first.
-    While `first` is untranslated, a later phrase may be taken if it ends by `reach[first]`.
+    While `first` is untranslated, a later phrase may be taken if it ends by `reach[first]` and by
+    `movable[start]`.
     """
     length = len(spans)
     gaps, tails = np.full((length + 1, MAX_WINDOW + 1), -np.inf), np.full(length + 1, -np.inf)
     _estimate(spans, options, gaps, tails)
+    sentence = spans, reach, movable, options, gaps, tails
     stacks, leaders = np.zeros((length + 1, beam), np.int64), np.empty(beam, heap.ENTRY)
 
     n_nodes, room = FULL, _power_of_two(_FIRST_ROOM * beam)
@@ -46,9 +49,7 @@ def search(
         nodes, arcs = np.empty(room * length, NODE), np.empty(room * length, ARC)
         nodes[0] = 0, 0, 0, 0, 0, 0, lm.start, NO_ARC
         scratch = stacks, leaders, np.zeros(4 * room, np.int64)
-        n_nodes = _fill_stacks(
-            spans, reach, options, gaps, tails, *lm[:2], jump_weight, nodes, arcs, *scratch
-        )
+        n_nodes = _fill_stacks(*sentence, *lm[:2], jump_weight, nodes, arcs, *scratch)
         room *= 2
 
     n_steps, room = FULL, _power_of_two(_FIRST_ROOM * (2 * n_best * length + 8 * beam))
@@ -69,6 +70,7 @@ def _power_of_two(size: int) -> int:
 def _fill_stacks(
     spans: np.ndarray,
     reach: np.ndarray,
+    movable: np.ndarray,
     options: np.ndarray,
     gaps: np.ndarray,
     tails: np.ndarray,
@@ -103,6 +105,8 @@ def _fill_stacks(
                     low, high = spans[start, width - 1, 0], spans[start, width - 1, 1]
                     bits = ((1 << width) - 1) << (start - first)
                     if low == high or old["mask"] & bits:
+                        continue
+                    if start > first and start + width > movable[start]:
                         continue
                     new_first, mask, end = first, old["mask"] | bits, start + width
                     while mask & 1:

@@ -182,20 +182,18 @@ def _best_combinations(lists: list[list[Found]], n: int) -> Iterator[list[Found]
     if len(lists) == 1:
         yield from ([found] for found in lists[0])
         return
-    queue = [(0.0, [0] * len(lists), 0)]  # the loss, the ranks, and the last one that was raised
+    # The loss, some ranks, and the one to raise. Earlier ones stay, so nothing is reached twice.
+    queue = [(0.0, [0] * len(lists), -1)]
     for _ in range(n):
         if not queue:
             return
-        loss, ranks, last = heapq.heappop(queue)
+        loss, ranks, raised = heapq.heappop(queue)
+        ranks = [rank + (place == raised) for place, rank in enumerate(ranks)]
         yield [found[rank] for found, rank in zip(lists, ranks, strict=True)]
-        steps = [
-            (found[rank].score - found[rank + 1].score, place)
-            for place, (found, rank) in enumerate(zip(lists, ranks, strict=True))
-            if place >= last and rank + 1 < len(found)
-        ]
-        for step, place in heapq.nsmallest(n, steps):
-            raised = [*ranks[:place], ranks[place] + 1, *ranks[place + 1 :]]
-            heapq.heappush(queue, (loss + step, raised, place))
+        for place, (found, rank) in enumerate(zip(lists, ranks, strict=True)):
+            if place >= raised and rank + 1 < len(found):
+                step = found[rank].score - found[rank + 1].score
+                heapq.heappush(queue, (loss + step, ranks, place))
 
 
 def _added(first: dict[str, float], second: dict[str, float]) -> dict[str, float]:

@@ -32,8 +32,9 @@ def enumerated(translator, tokens):
         for start in left:
             for stop in range(start + 1, len(tokens) + 1):
                 passed = tokens[min(left) : stop]
+                is_fixed = "." in passed or "7" in tokens[start:stop]
                 if stop - 1 not in left or (
-                    start > min(left) and (len(passed) > translator.window or "." in passed)
+                    start > min(left) and (len(passed) > translator.window or is_fixed)
                 ):
                     break
                 for words, score, turns in choices.get(tuple(tokens[start:stop]), []):
@@ -58,7 +59,7 @@ def enumerated(translator, tokens):
         ",",
         "er hat das buch gelesen",
         "klaus will im haus essen",
-        ", dass xy xy kommt",
+        ", dass xy 7 kommt",
         "xy kommt . er liest",
     ],
 )

@@ -36,6 +36,7 @@ def test_the_plain_noisy_channel_beats_a_gloss(read):
         ("Das ist eine gute Frage. Vielen Dank!", ["a good question. Thank you", "!"]),
         ("Herr Koch zahlte Frau Quastenberg 1.250 Euro.", ["Mr Koch", "Mrs Quastenberg", "1.250"]),
         ("Wir brauchen einen Klimaschutzplan für Frankreich.", ["climate", "plan", "France."]),
+        ("Sie verkauften 1.250 Autos für 3,5 Millionen Euro.", ["1.250 cars"]),
         ("Er sagte „nein“ (in Berlin).", ['"no"', "(in Berlin)."]),
         ("Das Problem ist das System in Österreich.", [" problem", " system", "Austria"]),
     ],
