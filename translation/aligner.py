@@ -238,10 +238,8 @@ class Aligner(LatentModel[Batch]):
         old, dtype = self.table, self.table.roots.dtype
         positions = self.positions.continued(bitext.lengths, keep_counts)
         coverage = Coverage.of(bitext, self.device, self.backend, max_pairs, old.coverage)
-        if isinstance(old, BackoffTable) and settings.method == "em":
-            self.table = BackoffTable(coverage, dtype, old.letters, self.backend)
-        else:
-            self.table = PlainTable(coverage, dtype, self.backend)
+        kind = BackoffTable if self.by_agreement and settings.method == "em" else PlainTable
+        self.table = kind(coverage, dtype, self.backend)
         self.table.take_over(old, keep_counts)
         self.positions = positions
         loop.run(self, self.batches(bitext), settings, description=self.model)
@@ -278,7 +276,6 @@ class Aligner(LatentModel[Batch]):
             "model": self.model,
             "direction": self.direction,
             "agreement": self.by_agreement,
-            "table": self.table.config(),
             "positions": self.positions.config(),
             "report": self.report and self.report.to_json(),
         }
@@ -289,7 +286,7 @@ class Aligner(LatentModel[Batch]):
         kind = BackoffTable if description["agreement"] else PlainTable
         dtype = tensors["table.roots"].dtype
         check_dtype(dtype)
-        table = kind(Coverage.from_tensors(tensors), dtype, **description["table"])
+        table = kind(Coverage.from_tensors(tensors), dtype)
         positions = distortions.KINDS[description["model"]](**description["positions"])
         aligner = cls(table, positions, description["direction"])
         aligner.load_state_dict({name: tensors[name] for name in aligner.state_dict()})

@@ -17,9 +17,8 @@ from translation.distortions import DiagonalPull, Distortion, JumpWidths, Length
 from translation.distortions.jumps import FREQUENT_WORDS
 from translation.distortions.lengths import shapes_in
 from translation.tables import BackoffTable, Coverage, PlainTable
-from translation.tables.backoff import letters_for
 
-WARM_UP_ITERATIONS = {"ibm2": 5, "diagonal": 4, "hmm": 3}
+WARM_UP_ITERATIONS = {"ibm2": 5, "hmm": 3}
 
 
 def fit(
@@ -43,7 +42,7 @@ def fit(
     direction: forward is P(target | source). Agreement trains both, whichever is asked for.
     null: whether a word may come from NULL, and so stay unlinked.
     agreement: train the directions together; the default for diagonal and hmm. Gradient ascent
-        trains them apart, and takes the counts of a few iterations of agreement as its prior.
+        trains them apart, and takes the counts of the usual fit by agreement as its prior.
     start, regularizer, strength: ibm2's starting point (ibm1 by default), and what its D is
         pulled towards, by `strength` imaginary words in each row.
     max_pairs: about the most word pairs in the table, which is what bounds the memory.
@@ -57,15 +56,11 @@ def fit(
     first: Distortion | None = None
     if model == "ibm2" and start in (None, "ibm1"):
         first = Uniform(null)
-    elif model == "hmm" or (agrees and settings.method == "gradient"):
+    elif model == "hmm":
         first = DiagonalPull(null)
 
     coverage = Coverage.of(bitext, resolve_device(device), backend, max_pairs)
-    table = (
-        BackoffTable(coverage, dtype, letters_for(coverage), backend)
-        if agrees
-        else PlainTable(coverage, dtype, backend)
-    )
+    table = (BackoffTable if agrees else PlainTable)(coverage, dtype, backend)
     aligner = Aligner(table, first or positions, direction, backend)
     batches = aligner.batches(bitext)
     warm_up = replace(settings, method="em", batch_size=None)
@@ -90,6 +85,8 @@ def fit(
                 loop.run(aligner, batches, replace(warm_up, max_iter=1), description="pooling")
             positions.regularize()
         if agrees and settings.method == "gradient":
+            agreeing = replace(warm_up, max_iter=settings_from({}, model).max_iter)
+            loop.run(aligner, batches, agreeing, description="agreeing")
             aligner.table = PlainTable(coverage, dtype, backend)
             aligner.table.take_over(table, keep_counts=True)
         loop.run(aligner, batches, settings, description=model)

@@ -11,7 +11,7 @@ links under plain EM. C' has SAME_SPELLING more where S and T are spelled alike.
 
 from collections.abc import Callable
 from functools import cached_property
-from typing import Any, NamedTuple, Self
+from typing import NamedTuple, Self
 
 import torch
 from torch import Tensor
@@ -20,7 +20,7 @@ from torch.nn.functional import pad
 from latentfit.settings import Backend
 from translation import ops
 from translation.corpus import Gaps, NumberedBitext
-from translation.stems import spelling, stem
+from translation.stems import Stemmer, spelling
 from translation.tables.base import Probabilities, Table
 from translation.tables.coverage import Coverage
 from translation.vocabulary import Vocabulary
@@ -32,19 +32,13 @@ SAME_SPELLING = 2.0
 NULL_PRIOR = 0.3
 
 
-def letters_for(coverage: Coverage) -> int:
-    """How long stems are. A small corpus needs more sharing, and a large one more precision."""
-    return 4 if min(int(side.sum()) for side in coverage.frequencies) < 2_000_000 else 5
-
-
 class _Stems:
     """The stems of both sides' words, the index of their pairs, and what each pair keeps."""
 
     def __init__(self, table: "BackoffTable") -> None:
-        coverage, self.letters, self.device = table.coverage, table.letters, table.roots.device
-        stems = [
-            [stem(word, self.letters) for word in side.words] for side in coverage.vocabularies
-        ]
+        coverage, self.device = table.coverage, table.roots.device
+        self.stemmers = [Stemmer(side.words) for side in coverage.vocabularies]
+        stems = [stemmer.stems for stemmer in self.stemmers]
         self.vocabularies = [Vocabulary(side) for side in stems]
         numbers = map(Vocabulary.encode, self.vocabularies, stems)
         self.of_words = [torch.from_numpy(side).to(self.device) for side in numbers]
@@ -67,7 +61,7 @@ class _Stems:
 
     def spellings(self, stems: list[list[str]]) -> list[Tensor]:
         """For each side's stems, numbers that are equal where they are spelled alike."""
-        spelled = [[spelling(stem, self.letters) for stem in side] for side in stems]
+        spelled = [list(map(spelling, side)) for side in stems]
         numbers = Vocabulary(spelled[0])
         return [torch.from_numpy(numbers.encode(side)).to(self.device) for side in spelled]
 
@@ -90,19 +84,11 @@ class BackoffTable(Table):
 
     columns = 1
 
-    def __init__(
-        self, coverage: Coverage, dtype: torch.dtype, letters: int, backend: Backend = "auto"
-    ) -> None:
+    def __init__(self, coverage: Coverage, dtype: torch.dtype, backend: Backend = "auto") -> None:
         super().__init__(coverage, dtype, backend)
-        if not 0 < letters < 100:
-            raise ValueError(f"stems cannot have {letters} letters")
-        self.letters = int(letters)
         with torch.no_grad():
             for side, frequencies in enumerate(coverage.frequencies):
                 self.null_roots[side].copy_((0.1 * frequencies.to(dtype)).sqrt())
-
-    def config(self) -> dict[str, Any]:
-        return {"letters": self.letters}
 
     @cached_property
     def _stems(self) -> _Stems:
@@ -146,7 +132,8 @@ class BackoffTable(Table):
 
     def gap_filler(self, text: NumberedBitext) -> Callable[[Gaps], Tensor]:
         sums, device = self._once("sums", self._sums), self.roots.device
-        stems = [[stem(w, self.letters) for w in s.vocabulary.words] for s in text.bitext.sides]
+        sides = zip(self._stems.stemmers, text.bitext.sides, strict=True)
+        stems = [list(map(stemmer.stem, side.vocabulary.words)) for stemmer, side in sides]
         numbers = [self._stems.vocabularies[side].encode(stems[side]) for side in (0, 1)]
         spellings = self._stems.spellings(stems)
         terms = [

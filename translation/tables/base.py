@@ -45,10 +45,6 @@ class Table(nn.Module):
         self._cache: dict[str, Any] = {}
         self._cached_for: list[tuple[int, int]] = []
 
-    def config(self) -> dict[str, Any]:
-        """The constructor's other arguments."""
-        return {}
-
     def probabilities(self) -> Probabilities:
         return self._once("probabilities", self._probabilities)
 

@@ -7,7 +7,9 @@ from hypothesis import strategies as st
 from latentfit import InputError, LatentfitWarning
 from translation import Bitext, read_bitext
 from translation.sentences import Sentences, split_tokens
-from translation.stems import spelling, stem
+from translation.stems import Stemmer, spelling
+
+stem = Stemmer([]).stem
 
 CLEAN = "das haus ||| the house\nschön ||| so nice\n"
 
@@ -106,7 +108,14 @@ def test_sentences_give_their_tokens_back(lines):
     ],
 )
 def test_stems_in_many_scripts(first, second, same):
-    assert (stem(first, 4) == stem(second, 4)) == same
+    assert (stem(first) == stem(second)) == same
+
+
+def test_a_beginning_that_many_words_share_is_not_a_stem():
+    words = [f"inter{first}{second}al" for first in "nrsvc" for second in "aeiou"]
+    stemmer = Stemmer([*words, "house", "houses"])
+    assert stemmer.stems[0] == stemmer.stem("Internet") == "intern"
+    assert stemmer.stems[-2:] == ["hous", "hous"] and stemmer.stem("inter") == "inter"
 
 
 @pytest.mark.parametrize(
@@ -122,7 +131,7 @@ def test_stems_in_many_scripts(first, second, same):
     ],
 )
 def test_spellings_match_across_scripts(first, second, same):
-    assert (spelling(stem(first, 4), 4) == spelling(stem(second, 4), 4)) == same
+    assert (spelling(stem(first)) == spelling(stem(second))) == same
 
 
 @pytest.mark.filterwarnings("ignore:.*empty side")
