@@ -28,7 +28,7 @@ def enlarged(lines: list[str], times: int) -> list[str]:
 
 
 def lmplz(text: Path, order: int, model: Path) -> float | None:
-    """Its best time, with the sorting memory that suits the text best."""
+    """Its best time. A large sorting buffer would slow it down."""
     if not shutil.which("lmplz"):
         return None
     memory = max(100, text.stat().st_size // 50_000)
