@@ -20,13 +20,15 @@ _LOG_RANGE = 12.0  # no width becomes impossible, so the scaled recursions stay 
 
 
 class JumpWidths(Distortion):
-    """The weight of a jump is a shared weight for its width, times a factor for the word it leaves.
+    """The weight of a jump is a `usual` one for its width, which favours the next word, times a
+    factor that all words share and a factor for the word it leaves.
 
     Gamma priors pull both towards 1, so that a small corpus does not rule out long jumps.
     """
 
     model = "hmm"
     null_share = 0.15
+    usual: Tensor
     seen: Tensor
     earlier: Tensor
 
@@ -36,19 +38,21 @@ class JumpWidths(Distortion):
             raise ValueError(f"{frequent_words} words cannot have jumps of their own")
         self.frequent_words = frequent_words
         widths = torch.arange(-REACH, REACH + 1, device="cpu")
-        shared = (0.6 ** (widths - 1).abs()).where(widths.abs() < REACH, 0.1)
+        usual = (1 / (1 + (widths - 1).abs())).where(widths.abs() < REACH, 0.2)
         shape = (2, frequent_words + 2, len(widths))
-        self.log_shared = nn.Parameter(shared.log().repeat(2, 1, 1))
-        self.log_factors = nn.Parameter(shared.new_zeros(shape))
-        self.register_buffer("seen", shared.new_zeros((2, *shape)))
-        self.register_buffer("earlier", shared.new_zeros((2, *shape)), persistent=False)
+        self.log_shared = nn.Parameter(usual.new_zeros((2, 1, len(widths))))
+        self.register_buffer("usual", usual, persistent=False)
+        self.log_factors = nn.Parameter(usual.new_zeros(shape))
+        self.register_buffer("seen", usual.new_zeros((2, *shape)))
+        self.register_buffer("earlier", usual.new_zeros((2, *shape)), persistent=False)
 
     def config(self) -> dict[str, Any]:
         return super().config() | {"frequent_words": self.frequent_words}
 
     def weights(self) -> Tensor:
         """Shaped [direction, class, width], for the widths from -REACH to REACH."""
-        return (self.log_shared + self.log_factors).clamp(-_LOG_RANGE, _LOG_RANGE).exp()
+        log_factors = (self.log_shared + self.log_factors).clamp(-_LOG_RANGE, _LOG_RANGE)
+        return self.usual * log_factors.exp()
 
     def prior(self, batch: Batch) -> ops.Jumps:
         other = self.frequent_words
@@ -67,6 +71,7 @@ class JumpWidths(Distortion):
         """Each sentence has its own normalisers, so there is no closed form. Their tangents give
         the bound Σ jumps · log weight - exposure · weight, maximised here in each factor."""
         jumps, exposure = self.seen.copy_(statistics + self.earlier)
+        exposure = exposure * self.usual
         expected = (exposure * self.log_factors.exp()).sum(1, keepdim=True)
         shared = (jumps.sum(1, keepdim=True) + SHARED_PRIOR) / (expected + SHARED_PRIOR)
         self.log_shared.copy_(shared.log())

@@ -28,6 +28,7 @@ from translation.vocabulary import Vocabulary
 HELD_OUT = 0.8
 WORD_PRIOR = 20.0
 STEM_PRIOR = 2.0
+FEW_TOKENS = 200  # around and below this STEM_PRIOR fades, or it would drown all the counts
 SAME_SPELLING = 2.0
 NULL_PRIOR = 0.3
 
@@ -110,13 +111,15 @@ class BackoffTable(Table):
         """The terms of words and their stems, either of which may be unknown (-1)."""
         frequencies, known = self.coverage.frequencies[side], words >= 0
         frequency = frequencies[words].where(known, 1).to(self.roots.dtype)
+        tokens = torch.minimum(*map(torch.sum, self.coverage.frequencies)).to(frequency.dtype)
+        stem_prior = STEM_PRIOR * tokens / (tokens + FEW_TOKENS)
         own_weight = 1 / (sums.words[side][words] + WORD_PRIOR)
-        stem_total = sums.stems[side][stems].where(stems >= 0, SAME_SPELLING) + STEM_PRIOR
+        stem_total = sums.stems[side][stems].where(stems >= 0, SAME_SPELLING) + stem_prior
         return ops.Terms(
             own_weight,
             WORD_PRIOR * own_weight / stem_total,
             frequency / (sums.stem_frequencies[side][stems] + ~known),
-            STEM_PRIOR * frequency / frequencies.sum(),
+            stem_prior * frequency / frequencies.sum(),
         )
 
     def _probabilities(self) -> Probabilities:

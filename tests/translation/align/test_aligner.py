@@ -71,6 +71,15 @@ def test_new_words_and_lengths_get_sensible_links(device, model):
     assert aligner.posteriors(new.source[0], new.target[0]).diagonal().min() > 0.5
 
 
+def test_a_handful_of_pairs_is_enough(device):
+    french = ["la maison bleue", "la maison", "la fleur", "la fleur bleue", "une maison"]
+    english = ["the blue house", "the house", "the flower", "the blue flower", "a house"]
+    bitext = Bitext(french, english)
+    crossed, straight = [(0, 0), (1, 2), (2, 1)], [(0, 0), (1, 1)]
+    links = translation.fit(bitext, device=device).align(bitext)
+    assert list(links) == [crossed, straight, straight, crossed, straight]
+
+
 def test_unseen_words_are_linked_by_stem_and_by_spelling():
     source = ["gartens haus", "gartens baum", "haus baum"] * 5
     target = ["gardens house", "gardens tree", "house tree"] * 5
