@@ -1,7 +1,7 @@
 """A trellis and its counts as the kernels see them. An empty array stands for an absent one."""
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from torch import Tensor
@@ -78,7 +78,9 @@ class Tallies(NamedTuple):
 
 @allocating
 def no_record(arrays: Arrays) -> Record:
-    return Record(arrays.emissions[:0], arrays.emissions[0, :0], np.intp(0), np.bool_(False))
+    """Typed like any other record: with literals in it, Numba would compile its users again."""
+    flags: Any = np.intp(0), np.bool_(False)
+    return Record(arrays.emissions[:0], arrays.emissions[0, :0], flags[0], flags[1])
 
 
 @inlined

@@ -74,7 +74,7 @@ def _follow(arrays: Arrays, run: int, state: int, pointers: np.ndarray, states: 
     for time in range(arrays.lengths[run] - 1, 0, -1):
         step = step_at(arrays, run, time)
         states[step] = state
-        state = np.intp(pointers[step, np.uintp(state)])
+        state = int(pointers[step, np.uintp(state)])
     states[arrays.firsts[run]] = state
 
 
