@@ -16,7 +16,7 @@ from torch_hmm.model import HMM
 from torch_hmm.priors import Priors
 from torch_hmm.sequences import Sequences
 from torch_hmm.summary import format_table
-from torch_hmm.training import Families, Options, Recipe
+from torch_hmm.training import Families, Options, Recipe, warn_of_piles
 
 Criterion = Literal["bic", "aic", "held-out"]
 
@@ -89,6 +89,7 @@ def choose(
 
     best = min(candidates, key=rank).model
     best.warn_of_faults(budgeted="max_iter" in options)
+    warn_of_piles(best, data)
     return Choice(best, candidates)
 
 

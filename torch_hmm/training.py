@@ -10,7 +10,7 @@ import torch
 from torch import Tensor, nn
 
 from latentfit.devices import Device, resolve_device
-from latentfit.errors import FitError, InputError
+from latentfit.errors import FitError, InputError, warn
 from latentfit.interruption import interruption
 from latentfit.report import Report, Step, Stop
 from latentfit.settings import Backend, FitOptions, Settings
@@ -19,7 +19,10 @@ from torch_hmm.chain import Chain
 from torch_hmm.emissions import catalogue
 from torch_hmm.emissions.base import Emissions
 from torch_hmm.emissions.categorical import Categorical
+from torch_hmm.emissions.columns import parts_of
+from torch_hmm.emissions.gaussian import Gaussian
 from torch_hmm.emissions.mixture import GaussianMixture
+from torch_hmm.emissions.scales import find_pile
 from torch_hmm.inputs import Layout, Lengths, Observations, Values, pack
 from torch_hmm.labels import encode_labels, name_states
 from torch_hmm.learning import Learner
@@ -94,6 +97,7 @@ def fit(
     model, data = recipe.blank(n_states)
     recipe.train(model, data, options.get("priors"))
     model.warn_of_faults(budgeted="max_iter" in options)
+    warn_of_piles(model, data)
     return model
 
 
@@ -213,6 +217,24 @@ class Recipe:
             return _ascent(winner.report)[: self.settings.max_iter - 1]
         loosen(model)
         return ()
+
+
+def warn_of_piles(model: HMM, data: Sequences) -> None:
+    """The search shuns a state of one repeated value, which may be just what the data has."""
+    if model.n_states == 1 or data.labels is not None or any(model.degenerate()):
+        return
+    for (part, _), rows in zip(
+        parts_of(model.emissions), data.rows.parts or [data.rows], strict=True
+    ):
+        if (
+            isinstance(part, Gaussian)
+            and not part.raw_covariances.least
+            and (pile := find_pile(rows))
+        ):
+            warn(
+                f"the value {pile[0]:g} fills {pile[1]:.0%} of a column; to let a state hold it "
+                "alone, set a floor with min_variance (--min-variance)"
+            )
 
 
 def _ascent(report: Report) -> list[Step]:

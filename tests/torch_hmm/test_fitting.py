@@ -8,6 +8,7 @@ import torch
 from numpy.testing import assert_allclose
 
 import torch_hmm as th
+from latentfit.errors import LatentfitWarning
 from latentfit.settings import Settings
 from tests.torch_hmm.cases import START, TRANSITIONS, assert_rises, draw, model_of, numpy
 from torch_hmm import learning, search
@@ -120,6 +121,29 @@ def test_the_printed_rates_are_the_published_ones(data):
         assert_allclose(
             numpy(th.fit(x, len(rates), "poisson").emissions.rates)[:, 0], rates, atol=5e-4
         )
+
+
+@pytest.mark.parametrize("family", ["diagonal", "student"])
+def test_a_search_keeps_what_a_given_module_has_frozen(family):
+    truth = model_of(family).freeze("means")
+    model = th.fit(draw(truth, 200), emissions=truth.emissions, restarts=4)
+    torch.testing.assert_close(model.emissions.means, truth.emissions.means)
+
+
+def test_a_state_of_one_value_is_pointed_out_and_a_floor_allows_it():
+    random = np.random.default_rng(0)
+    states = np.repeat(random.integers(3, size=40), 15)
+    x = random.normal(np.array([0, 3, 7])[states]) * (states > 0)
+    with pytest.warns(LatentfitWarning, match="the value 0 fills"):
+        th.fit(x, 3)
+    assert (numpy(th.fit(x, 3, min_variance=0.01).viterbi(x)[0]) == states).mean() > 0.99
+
+
+def test_autocast_leaves_the_scores_alone(device):
+    model, x = model_of("bernoulli", device).float(), np.ones((50, 3))
+    with torch.autocast(device.type, torch.bfloat16):
+        inside = model.log_prob(x)
+    torch.testing.assert_close(inside, model.log_prob(x))
 
 
 def test_a_few_labels_name_the_states(device):

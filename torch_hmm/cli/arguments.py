@@ -1,9 +1,15 @@
 """The arguments that several `latentfit hmm` commands take."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
+
+from latentfit import options
+
+if TYPE_CHECKING:
+    from torch_hmm.files import Recording
+    from torch_hmm.model import HMM
 
 _READING = "Reading tables"
 _DATA = "A table with a row for each step (CSV, TSV, xlsx), or a FASTA file; - is standard input."
@@ -32,3 +38,26 @@ Future = Annotated[
 ]
 
 STANDARD_OUTPUT = Path("-")
+
+
+def read_for(
+    model: "HMM",
+    data: Path,
+    columns: Columns,
+    sequence: Sequence,
+    labels: Labels,
+    sheet: options.Sheet,
+    decimal: options.Decimal,
+) -> "Recording":
+    """The data that these arguments describe, as a fitted model reads it."""
+    from torch_hmm import read_sequences
+
+    return read_sequences(
+        data,
+        columns or (),
+        sequence=sequence,
+        labels=labels,
+        model=model,
+        sheet=sheet,
+        decimal=decimal,
+    )

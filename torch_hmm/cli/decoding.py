@@ -32,18 +32,10 @@ def score(
     """Print the log-likelihood of data."""
     import torch
 
-    from torch_hmm import HMM, read_sequences
+    from torch_hmm import HMM
 
     model = HMM.load(model_file, device=device, backend=backend)
-    recording = read_sequences(
-        data,
-        columns or (),
-        sequence=sequence,
-        labels=labels,
-        model=model,
-        sheet=sheet,
-        decimal=decimal,
-    )
+    recording = arguments.read_for(model, data, columns, sequence, labels, sheet, decimal)
     with recording.located(), torch.no_grad():
         scores = model.log_prob(recording.values, **recording.given()).double()
     if not scores.isfinite().all():
@@ -102,19 +94,11 @@ def decode(
     check_outputs([output], [model_file, data])
     if segments and (posteriors or residuals or n_best or draws):
         raise InputError("--segments has no row for each step, so it takes no columns to add")
-    from torch_hmm import HMM, read_sequences
+    from torch_hmm import HMM
     from torch_hmm.files import results
 
     model = HMM.load(model_file, device=device, backend=backend)
-    recording = read_sequences(
-        data,
-        columns or (),
-        sequence=sequence,
-        labels=labels,
-        model=model,
-        sheet=sheet,
-        decimal=decimal,
-    )
+    recording = arguments.read_for(model, data, columns, sequence, labels, sheet, decimal)
     with recording.located():
         decoded = results.Decoded(model, recording, by)
         if segments:
@@ -148,22 +132,14 @@ def plot(
     picture = output or Path(f"{model_file}.png")
     check_outputs([picture], [model_file, data])
     from latentfit.plotting import save_figure
-    from torch_hmm import HMM, plots, read_sequences
+    from torch_hmm import HMM, plots
 
     model = HMM.load(model_file, device=device, backend=backend)
     chosen = [name.strip() for name in panels.split(",")] if panels else None
     if data is None:
         drawing = plots.plot(model, panels=chosen)
     else:
-        recording = read_sequences(
-            data,
-            columns or (),
-            sequence=sequence,
-            labels=labels,
-            model=model,
-            sheet=sheet,
-            decimal=decimal,
-        )
+        recording = arguments.read_for(model, data, columns, sequence, labels, sheet, decimal)
         time_name, times = recording.times()
         with recording.located():
             drawing = plots.plot(

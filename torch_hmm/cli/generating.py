@@ -35,7 +35,7 @@ def forecast(
 ) -> None:
     """Forecast the 10 steps, or --steps, after each sequence; with no data, a sequence's first."""
     check_outputs([output], [model_file, data, future])
-    from torch_hmm import HMM, read_sequences
+    from torch_hmm import HMM
     from torch_hmm.files.futures import forecast_table, read_covariates
 
     model = HMM.load(model_file, device=device, backend=backend)
@@ -44,15 +44,7 @@ def forecast(
     recording = (
         None
         if data is None
-        else read_sequences(
-            data,
-            columns or (),
-            sequence=sequence,
-            labels=labels,
-            model=model,
-            sheet=sheet,
-            decimal=decimal,
-        )
+        else arguments.read_for(model, data, columns, sequence, labels, sheet, decimal)
     )
     write_csv(output, *forecast_table(model, recording, steps, covariates, level, any_of or []))
 

@@ -38,10 +38,11 @@ class Bernoulli(Emissions):
         return rows
 
     def forward(self, rows: Rows) -> Tensor:
-        return weighted_logs(_outcomes(rows), self.raw_probs.log().flatten(1))
+        logs = self.raw_probs.log().flatten(1)
+        return weighted_logs(_outcomes(rows), logs.double()).to(logs.dtype)
 
     def statistics(self, rows: Rows, weights: Tensor) -> dict[str, Tensor]:
-        return {"counts": (weights.T @ _outcomes(rows)).unflatten(1, (-1, 2))}
+        return {"counts": (weights.double().T @ _outcomes(rows)).unflatten(1, (-1, 2))}
 
     def update(self, sums: Sums) -> None:
         self.raw_probs.assign(sums["counts"])
@@ -57,6 +58,6 @@ class Bernoulli(Emissions):
 
 
 def _outcomes(rows: Rows) -> Tensor:
-    """For each column whether it is 0 and whether it is 1, [V, 2D]."""
+    """For each column whether it is 0 and whether it is 1, [V, 2D] in float64."""
     seen = 1 if rows.present is None else rows.present.to(rows.values.dtype)
-    return torch.stack([seen - rows.values, rows.values], -1).flatten(1)
+    return torch.stack([seen - rows.values, rows.values], -1).flatten(1).double()

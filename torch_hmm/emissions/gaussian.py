@@ -103,7 +103,8 @@ class Gaussian(Emissions):
         self.raw_means.rebase(self.means, self.variances.sqrt())
 
     def initialise(self, rows: Rows, weights: Tensor, random: np.random.Generator) -> None:
-        self.raw_means.rebase(self.centre)
+        if not self.raw_means.frozen:
+            self.raw_means.rebase(self.centre)
         super().initialise(rows, weights, random)
 
     def collapsed(self) -> Tensor:

@@ -11,6 +11,7 @@ FLOOR = 1e-3
 """The smallest standard deviation that a fit allows, as a share of the column's spread."""
 
 _SAMPLE = 1024
+_FEW_VALUES, _PILE = 30, 0.2
 
 
 def measure(rows: Rows) -> tuple[Tensor, Tensor]:
@@ -36,6 +37,16 @@ def measure(rows: Rows) -> tuple[Tensor, Tensor]:
         raise InputError(f"the data's variance is beyond the range of {limits.dtype}; rescale it")
     centre, spread = torch.from_numpy(found).to(rows.values.device)
     return centre[None], spread[None]
+
+
+def find_pile(rows: Rows) -> tuple[float, float] | None:
+    """A value that fills much of a column that is otherwise continuous, and its share."""
+    sample = rows.spread(_SAMPLE)
+    for column in sample.with_nan(sample.values.detach()).cpu().numpy().T:
+        values, counts = np.unique(column[~np.isnan(column)], return_counts=True)
+        if len(values) > _FEW_VALUES and (share := counts.max() / counts.sum()) > _PILE:
+            return float(values[counts.argmax()]) + 0.0, float(share)
+    return None
 
 
 def _spread(ordered: np.ndarray) -> float:

@@ -114,9 +114,13 @@ class StudentT(Emissions):
 
     def initialise(self, rows: Rows, weights: Tensor, random: np.random.Generator) -> None:
         centre = measure(rows)[0].to(self.means.dtype)
-        self.raw_means.rebase(centre)
+        if not self.raw_means.frozen:
+            self.raw_means.rebase(centre)
         sums = self.raw_scales.moments(rows, weights, self.means, centre)
-        self._move(sums["mass"], sums["mass"], sums["first"], sums["second"])
+        shift = self.means.double() - centre
+        first = sums["first"] - shift * sums["mass"]
+        second = sums["second"] - shift * (sums["first"] + first)
+        self._move(sums["mass"], sums["mass"], first, second)
 
     def collapsed(self) -> Tensor:
         return self.raw_scales.collapsed()
