@@ -14,9 +14,9 @@ from gp_cluster.page import render_page
 from gp_cluster.plots import curve_times, plot_choice, plot_clusters, plot_heat_map
 from gp_cluster.sheets import Sheet
 from gp_cluster.summary import cluster_table, describe_steps
-from gp_cluster.workbook import write_workbook
+from gp_cluster.workbook import MAX_SHEET_ROWS, write_workbook
 from latentfit import output
-from latentfit.errors import warn
+from latentfit.errors import check_limit, warn
 from latentfit.plotting import render
 from latentfit.settings import FilePath
 
@@ -47,6 +47,9 @@ def write_results(
     Earlier files are replaced only once all of the new ones are complete.
     """
     table = None if data is None else as_expression(data, times)
+    if workbook and table is not None:
+        rows = len(table) * (1 if at is None else np.size(at) * len(clustering.grid.names))
+        check_limit("rows for a sheet of the workbook", rows, MAX_SHEET_ROWS)
     found = None if table is None else clustering.assign(table)
     overview = cluster_table(clustering, found, stability)
     tables = _gene_sheets(clustering, table, found, at) | {

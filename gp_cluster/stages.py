@@ -121,7 +121,9 @@ def fit_smoother(
 ) -> Smoother:
     """Stopping early keeps the starts different, and their average is the better for it."""
     sample = genes.sample(SAMPLE_ON_KNOTS if genes.grid.knots else _SMOOTHER_SAMPLE, random)
-    classes = int(np.clip(len(sample) // 30, 1, 6 if len(sample) < SAMPLE else 9))
+    classes = int(
+        np.clip(len(sample) // max(30, len(sample.grid)), 1, 6 if len(sample) < SAMPLE else 9)
+    )
     starts = min(restarts, 2 if sample.grid.knots else _SMOOTHER_CLASSES_IN_ALL // max(classes, 6))
     filled = fill_roughly(sample)
     smoother = Smoother(sample.grid, starts, classes, sample.device)

@@ -4,11 +4,10 @@ from collections.abc import Mapping
 from io import BytesIO
 
 from gp_cluster.sheets import Sheet
-from latentfit.errors import check_limit
 from latentfit.output import atomic_write
 from latentfit.settings import FilePath
 
-MAX_ROWS = 1_048_575
+MAX_SHEET_ROWS = 1_048_575
 
 
 def write_workbook(path: FilePath, sheets: Mapping[str, Sheet]) -> None:
@@ -23,7 +22,6 @@ def write_workbook(path: FilePath, sheets: Mapping[str, Sheet]) -> None:
             for column, title in enumerate(header):
                 page.write_string(0, column, title, bold)
             for number, row in enumerate(rows, 1):
-                check_limit(f"rows for the workbook's sheet {name}", number, MAX_ROWS)
                 for column, cell in enumerate(row):
                     if isinstance(cell, str):
                         page.write_string(number, column, cell, text)
