@@ -128,9 +128,9 @@ def align(
             aligner.fit(bitext, **fitting)
     if not leads():
         return
-    found = aligner.align(bitext, direction, heuristic=heuristic, threshold=threshold)
     if output is not None:
         aligner.save(output)
+    found = aligner.align(bitext, direction, heuristic=heuristic, threshold=threshold)
     if scores is not None:
         table = aligner.pair_scores(bitext, direction).unsqueeze(-1).flatten(1).tolist()
         with atomic_text(scores) as file:

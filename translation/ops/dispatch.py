@@ -22,9 +22,8 @@ _PACKAGES = {"torch": "tensor", "numba": "cpu", "triton": "cuda"}
 def _summing_backend(backend: Backend, device: torch.device) -> Backend:
     """Atomic additions come in no fixed order, whereas PyTorch's scatter-add can."""
     backend = resolve_backend(backend, device)
-    return (
-        "torch" if backend == "triton" and torch.are_deterministic_algorithms_enabled() else backend
-    )
+    in_order = torch.are_deterministic_algorithms_enabled()
+    return "torch" if backend == "triton" and in_order else backend
 
 
 def _table_ops(roots: Tensor, backend: Backend) -> Any:

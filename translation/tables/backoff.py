@@ -5,8 +5,8 @@
 
 S and T are the stems of s and t, and C sums the counts c over stems. A pair that met n times
 keeps c' = c · (1 - HELD_OUT / n), its count less most of one average meeting, and so does a pair
-of stems. A sentence then hardly votes for its own links, which is what lets a rare word collect
-links under plain EM. C' has SAME_SPELLING more where S and T are spelled alike.
+of stems. A sentence then hardly votes for its own links, whereas under plain EM a rare word
+collects links that way. C' has SAME_SPELLING more where S and T are spelled alike.
 """
 
 from collections.abc import Callable
@@ -54,11 +54,9 @@ class _Stems:
         together = coverage.together.to(table.roots.dtype)
         self.kept = _kept(together.new_zeros(self.pairs.size).index_add_(0, groups, together))
         self.sharing = ops.Sharing(_kept(together), groups, self.pairs.size)
-        sources, targets = self.spellings([side.words for side in self.vocabularies])
-        alike = sources.index_select(0, self.pairs.sources) == targets.index_select(
-            0, self.pairs.targets
-        )
-        self.spelled_alike = alike.nonzero().squeeze(1)
+        spellings = self.spellings([side.words for side in self.vocabularies])
+        sources, targets = (spellings[s].index_select(0, self.pairs.words(s)) for s in (0, 1))
+        self.spelled_alike = (sources == targets).nonzero().squeeze(1)
 
     def spellings(self, stems: list[list[str]]) -> list[Tensor]:
         """For each side's stems, numbers that are equal where they are spelled alike."""
