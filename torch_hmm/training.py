@@ -198,6 +198,8 @@ class Recipe:
         allowed, restarts = self.options.get("allowed"), self.options.get("restarts")
         known = model.n_states == 1 or (data.labels is not None and bool((data.labels >= 0).all()))
         mixed = any(isinstance(part, GaussianMixture) for part in model.emissions.modules())
+        if known and model.emissions.discrete:
+            return ()
         if known and not mixed and restarts is None:
             restarts, settings = 1, replace(settings, max_iter=1)
         some = excerpt(model, data, allowed is not None or model.chain.has_end, random)
