@@ -54,6 +54,17 @@ def test_the_sentences_of_a_line_are_translated_apart(translator):
     assert len(found) > 1
 
 
+def test_a_handful_of_pairs_is_enough():
+    german = [
+        "Das Haus ist klein.",
+        "Das Buch ist klein.",
+        "Das Haus ist alt.",
+        "Ein Buch ist gut.",
+    ]
+    english = ["The house is small.", "The book is small.", "The house is old.", "A book is good."]
+    assert fit_translator(german, english).translate(["Das Buch ist alt."]) == ["The book is old."]
+
+
 def test_the_other_way_round(corpus):
     translator = fit_translator(*corpus[::-1])
     assert translator.translate(["The house is small."]) == ["Das Haus ist klein."]
