@@ -60,7 +60,9 @@ def renamed(found: Tensor, states: Tensor) -> Tensor:
 def plot(points: Tensor, labellings: dict[str, Tensor], path: str) -> None:
     with figure(7.5, 2.7) as drawing:
         for axes, (title, states) in zip(drawing.subplots(1, 3), labellings.items(), strict=True):
-            axes.scatter(*points.cpu().T, c=states.cpu(), s=2, cmap="plasma", vmax=2.3, linewidths=0)
+            axes.scatter(
+                *points.cpu().T, c=states.cpu(), s=2, cmap="plasma", vmax=2.3, linewidths=0
+            )
             axes.set(title=title, aspect="equal", xticks=[], yticks=[])
         save_figure(drawing, path, dpi=90)
 
