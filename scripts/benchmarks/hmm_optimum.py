@@ -47,7 +47,7 @@ def our_fits(seeds: int, x: np.ndarray, states: int, **options: Any) -> tuple[li
 
 
 def hmmlearn_fits(
-    x: np.ndarray, states: int, emissions: str, lengths: Any = None, covariance: str = "diag"
+    x: np.ndarray, states: int, emissions: str, lengths: Any = None, **shape: Any
 ) -> tuple[list[float], float] | None:
     """Ten log-likelihoods and their total time, in the faster mode and at its own tolerance."""
     if emissions not in PEERS or not harness.installed("hmmlearn"):
@@ -55,7 +55,7 @@ def hmmlearn_fits(
     from hmmlearn import hmm
     from threadpoolctl import threadpool_limits
 
-    form = {"covariance_type": covariance} if emissions == "gaussian" else {}
+    form = {"covariance_type": shape["covariance"]} if shape else {}
     family = partial(getattr(hmm, PEERS[emissions]), states, implementation="scaling", **form)
     x = x if emissions == "gaussian" else x.astype(int)
     fits = (family(n_iter=10_000, random_state=seed).fit(x, lengths) for seed in range(10))
