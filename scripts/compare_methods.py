@@ -12,7 +12,7 @@ output = parser.parse_args().output
 with figure(10, 5.5) as drawing:
     for column, (title, demo) in zip(drawing.subplots(2, 3).T, DEMOS.items(), strict=True):
         demo.compare_methods()  # so that compiling and importing are not in the times
-        reports = demo.compare_methods()
+        reports = {report.method: report for report in demo.compare_methods().values()}
         draw_histories(column[0], reports, "iteration")
         draw_histories(column[1], reports, "seconds")
         column[0].set_title(title)
