@@ -16,7 +16,7 @@ def commands(command=None, path=()):
         yield from commands(child, (*path, name))
 
 
-@pytest.mark.parametrize("path", commands(), ids=" ".join)
+@pytest.mark.parametrize("path", list(commands()), ids=" ".join)
 def test_every_help_has_an_example(cli, path):
     assert " ".join(["latentfit", *path]) in cli(*path, "--help").out.partition("Example")[2]
 
