@@ -2,6 +2,7 @@
 
 import atexit
 import gc
+import os
 
 
 def run() -> None:
@@ -9,6 +10,8 @@ def run() -> None:
     # time of a short command.
     gc.set_threshold(20_000)
     atexit.register(gc.freeze)
+    # On a busy machine, OpenMP's long spin keeps the awaited thread from its core.
+    os.environ.setdefault("GOMP_SPINCOUNT", "3000")
     from latentfit.main import main
 
     main()
