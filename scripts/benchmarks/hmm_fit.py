@@ -10,7 +10,6 @@ import numpy as np
 import torch
 
 import torch_hmm as th
-from latentfit.model import Statistics
 
 MOVES = 0.9 * np.eye(4) + 0.025
 MEANS = np.random.default_rng(0).normal(0, 1.5, (4, 3))
@@ -135,24 +134,8 @@ def tagging_rows() -> Iterator[list[Any]]:
         yield ["NLTK", 100 * tagging.result, fitting.seconds, tagging.seconds]
 
 
-@torch.no_grad()
-def reduction_rows(steps: int) -> Iterator[list[Any]]:
-    """The statistics that ranks add up, beside the time in which one rank makes them."""
-    random = np.random.default_rng(0)
-    for name, emissions in {
-        "16 states, 8 Gaussian columns": th.Gaussian(random.normal(size=(16, 8)), 1),
-        "45 states, 10,000 symbols": th.Categorical(random.dirichlet([1] * 10_000, 45)),
-    }.items():
-        count, lengths = emissions.n_states, [200] * (steps // 200)
-        model = th.HMM([1 / count] * count, random.dirichlet([1] * count, count), emissions)
-        x, totals = torch.cat(model.sample(lengths, seed=0)[0]), Statistics()
-        model.e_step(model.read(x, lengths)[0], totals)
-        step = milliseconds(lambda: model.fit(x, lengths, max_iter=1))  # noqa: B023
-        yield [name, sum(total.nbytes for total in totals.values()) / 1000, step]
-
-
 def main() -> None:
-    parts = ["families", "features", "commands", "tagging", "ranks"]
+    parts = ["families", "features", "commands", "tagging"]
     parser = harness.arguments(__doc__)
     parser.add_argument("--parts", nargs="+", choices=parts, default=parts)
     args = parser.parse_args()
@@ -181,11 +164,6 @@ def main() -> None:
             "Tagging English-EWT",
             ["tagger", "accuracy (%)", "fit (s)", "tag (s)"],
             tagging_rows(),
-        ),
-        "ranks": (
-            "What ranks add up in an EM iteration",
-            ["model", "kB", "iteration on 200,000 steps (ms)"],
-            reduction_rows(200_000),
         ),
     }
     for part in args.parts[:3] if args.quick else args.parts:

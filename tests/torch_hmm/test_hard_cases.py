@@ -10,9 +10,10 @@ from scipy.special import logsumexp
 import torch_hmm as th
 from latentfit.errors import InputError, LatentfitWarning
 from tests.torch_hmm.cases import START, TRANSITIONS, assert_rises, draw, model_of, numpy
+from tests.torch_hmm.ops.cases import INTERPRETING
 
 
-@pytest.fixture(params=["auto", "torch"])
+@pytest.fixture(params=["triton"] if INTERPRETING else ["auto", "torch"])
 def build(request, device):
     return lambda *parts, **options: th.HMM(*parts, backend=request.param, **options).to(device)
 

@@ -37,7 +37,7 @@ def test_the_textbook_recursions_equal_enumeration(layout):
         assert np.allclose(textbook.moves[span][1:], moves)
 
 
-def test_the_lectures_alpha(device, backend):
+def test_a_worked_alpha(device, backend):
     start, transitions = [0.7, 0.3], [[0.8, 0.2], [0.2, 0.8]]
     likelihoods = [[0.2, 0.1], [0.2, 0.1], [0.1, 0.3]]
     scores = (torch.tensor(p, dtype=torch.float64).log() for p in (start, transitions, likelihoods))
