@@ -26,5 +26,9 @@ for name in latentfit torch_hmm translation gp_cluster; do
     test -f "$packages/$name/py.typed"
     chmod -R a-w "$packages/$name"
 done
-XDG_CACHE_HOME="$scratch/cache" environment/bin/latentfit demo
+# Root writes to read-only folders, unless it gives up that power.
+if [ "$(id -u)" = 0 ] && command -v setpriv > /dev/null; then
+    as_user="setpriv --bounding-set -dac_override --inh-caps -dac_override"
+fi
+XDG_CACHE_HOME="$scratch/cache" ${as_user:-} environment/bin/latentfit demo
 ls latentfit-demo/*.png > /dev/null

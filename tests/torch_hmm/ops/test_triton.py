@@ -44,8 +44,11 @@ def run_python(*arguments, interpret):
 
 @pytest.mark.skipif(INTERPRETING, reason="this is the interpreter")
 def test_in_the_interpreter():
-    chosen = "TestRoutes or triton and (ragged_batches or outlier or nan_score or unreachable)"
-    output = run_python("pytest", HERE, "-q", "-m", "not cuda", "-k", chosen, interpret=True)
+    chosen = "ragged_batches or outlier or nan_score or unreachable or far_points or an_impossible"
+    chosen, of_models = f"TestRoutes or triton and ({chosen})", HERE.parent / "test_hard_cases.py"
+    output = run_python(
+        "pytest", HERE, of_models, "-q", "-m", "not cuda", "-k", chosen, interpret=True
+    )
     assert "skipped" not in output
 
 
