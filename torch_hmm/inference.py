@@ -49,7 +49,8 @@ class Inference(Learner):
         )
         inputs = self.chain.prepare(covariates, offsets)
         width = n_states * (1 if rows.index is not None else 3 if inputs is None else 3 * n_states)
-        return Sequences(rows, offsets, states, inputs, 8 * (width + values.shape[1]))
+        all_labelled = states is not None and bool((states >= 0).all())
+        return Sequences(rows, offsets, states, inputs, 8 * (width + values.shape[1]), all_labelled)
 
     def read(
         self,

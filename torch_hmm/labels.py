@@ -1,13 +1,16 @@
 """States that users name at some or all steps."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import torch
 from torch import Tensor
 
 from latentfit.errors import InputError
+from torch_hmm import ops
 from torch_hmm.emissions.symbols import UNSEEN, Alphabet, name_of, natural_order
-from torch_hmm.inputs import StepError, Values, as_numbers, has_text, is_absent, refuse_cells
+from torch_hmm.inputs import StepError, Values, as_numbers, edges, has_text, is_absent, refuse_cells
+from torch_hmm.sequences import Sequences
 
 
 def encode_labels(
@@ -42,3 +45,24 @@ def name_states(values: Values, n_states: int | None) -> tuple[int, list[str] | 
         )
     others = range(len(names), n_states or 0)
     return len(names) + len(others), names + [f"unlabelled {number}" for number in others]
+
+
+def count_path(batch: Sequences, problem: dict[str, Any]) -> ops.Counts:
+    """The E-step where every state is known and the emissions are a table: plain counting."""
+    states, rows, table = batch.labels, batch.rows.index, problem["emissions"]
+    assert states is not None and rows is not None
+    size = table.shape[1]
+    bounds = edges(batch.offsets, batch.n_steps).to(states.device, non_blocking=True)
+    ones = torch.ones_like(states, dtype=torch.float64)
+    moved = ones.index_fill(0, bounds[:-1], 0)
+
+    def tally(cells: Tensor, weights: Tensor, count: int) -> Tensor:
+        return ones.new_zeros(count).index_add_(0, cells, weights[: len(cells)]).to(table.dtype)
+
+    return ops.Counts(
+        ops.path_score(**problem, states=states),
+        tally(states[bounds[:-1]], ones, size),
+        tally(states.roll(1) * size + states, moved, size * size).view(size, size),
+        tally(rows * size + states, ones, table.numel()).view(table.shape),
+        tally(states[bounds[1:] - 1], ones, size),
+    )

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import Any, get_args
 
 import torch
@@ -18,6 +19,7 @@ from torch_hmm.emissions.base import Emissions
 from torch_hmm.emissions.rows import Rows
 from torch_hmm.inputs import StepError, Values
 from torch_hmm.kernels import Fusable
+from torch_hmm.labels import count_path
 from torch_hmm.lookup import registered
 from torch_hmm.parameters import loosen
 from torch_hmm.priors import Priors
@@ -139,6 +141,10 @@ class Learner(LatentModel[Sequences]):
         return self.chain.log_prior() + of_states
 
     def e_step(self, batch: Sequences, totals: Statistics) -> Tensor:
+        if batch.all_labelled and batch.rows.index is not None and batch.covariates is None:
+            counts = count_path(batch, self.problem(replace(batch, labels=None)))
+            self.collect(batch, counts, totals, per_step=False)
+            return counts.log_likelihood.sum(dtype=torch.float64)
         found, size = [], self._block_steps(batch)
         for piece in batch.pieces(size):
             if piece.n_steps > size and piece.covariates is None:

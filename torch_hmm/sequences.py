@@ -20,6 +20,7 @@ class Sequences:
     labels: [N], each step's state, or -1 where it is not known.
     covariates: [N, C], on which the move into each step depends.
     step_bytes: the working memory of an E-step, for each step.
+    all_labelled: whether every step's state is known.
     tiles: indexes that repeat the sequences for raced starts, kept between iterations.
     """
 
@@ -28,6 +29,7 @@ class Sequences:
     labels: Tensor | None = None
     covariates: Tensor | None = None
     step_bytes: int = 8
+    all_labelled: bool = False
     tiles: dict[int, dict[str, Tensor]] = field(default_factory=dict)
 
     def __len__(self) -> int:
@@ -63,7 +65,9 @@ class Sequences:
 
     def take(self, steps: slice | Tensor, offsets: Tensor | None = None) -> "Sequences":
         labels, covariates = (t if t is None else t[steps] for t in (self.labels, self.covariates))
-        return Sequences(self.rows.take(steps), offsets, labels, covariates, self.step_bytes)
+        return Sequences(
+            self.rows.take(steps), offsets, labels, covariates, self.step_bytes, self.all_labelled
+        )
 
     def to(self, device: torch.device) -> "Sequences":
         if self.labels is None and self.covariates is None and self.rows.values.device == device:
@@ -71,7 +75,14 @@ class Sequences:
         labels, covariates = (
             t if t is None else t.to(device) for t in (self.labels, self.covariates)
         )
-        return Sequences(self.rows.to(device), self.offsets, labels, covariates, self.step_bytes)
+        return Sequences(
+            self.rows.to(device),
+            self.offsets,
+            labels,
+            covariates,
+            self.step_bytes,
+            self.all_labelled,
+        )
 
     def pieces(self, most_steps: int) -> Iterator["Sequences"]:
         """Runs of whole sequences, in order: each within `most_steps`, or one longer sequence."""

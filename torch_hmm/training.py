@@ -196,7 +196,7 @@ class Recipe:
         """Move the model to the best of many starts. Returns the history that the fit goes on."""
         settings, random = self.settings, np.random.default_rng(self.settings.seed)
         allowed, restarts = self.options.get("allowed"), self.options.get("restarts")
-        known = model.n_states == 1 or (data.labels is not None and bool((data.labels >= 0).all()))
+        known = model.n_states == 1 or data.all_labelled
         mixed = any(isinstance(part, GaussianMixture) for part in model.emissions.modules())
         if known and model.emissions.discrete:
             return ()

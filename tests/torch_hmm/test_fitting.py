@@ -1,6 +1,7 @@
 """Fits from nothing, structure, and data too long to score at once."""
 
 from copy import deepcopy
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -9,6 +10,7 @@ from numpy.testing import assert_allclose
 
 import torch_hmm as th
 from latentfit.errors import LatentfitWarning
+from latentfit.model import Statistics
 from latentfit.settings import Settings
 from tests.torch_hmm.cases import START, TRANSITIONS, assert_rises, draw, model_of, numpy
 from torch_hmm import learning, search
@@ -227,3 +229,22 @@ def test_long_data_is_raced_on_an_excerpt_that_may_lack_a_symbol(monkeypatch):
     monkeypatch.setattr(search, "_RACED_STEPS", 2000)
     raced = th.fit(x, 2, "categorical", restarts=8)
     assert raced.report.log_likelihood == pytest.approx(whole.report.log_likelihood, abs=1.5)
+
+
+@pytest.mark.parametrize("end", [None, [0.1, 0.2]])
+def test_counting_known_states_equals_the_recursions(end, device):
+    random = np.random.default_rng(0)
+    x, labels, lengths = random.integers(3, size=40) * 1.0, random.integers(2, size=40), [1, 30, 9]
+    x[5] = np.nan
+    moves = np.array([[0.7, 0.3], [0.4, 0.6]]) * (1 - np.array(end or [0, 0]))[:, None]
+    emissions = th.Categorical([[0.2, 0.3, 0.5], [0.6, 0.3, 0.1]])
+    model = th.HMM([0.5, 0.5], moves, emissions, end=end).to(device)
+    data = model.read(x, lengths, labels)[0].to(device)
+    assert data.all_labelled and data.rows.index is not None
+    found = []
+    for batch in (data, replace(data, all_labelled=False)):
+        totals = Statistics()
+        with torch.no_grad():
+            totals.add("log_likelihood", model.e_step(batch, totals))
+        found.append(dict(totals))
+    torch.testing.assert_close(*found)
