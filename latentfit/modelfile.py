@@ -54,12 +54,6 @@ def load(path: FilePath, kind: str) -> Iterator[tuple[dict[str, Any], dict[str, 
         yield description["config"], tensors
 
 
-def kind_of(path: FilePath) -> str:
-    """The kind of model that a file holds."""
-    with _open(path) as (_, description):
-        return str(description["kind"])
-
-
 @contextmanager
 def _open(path: FilePath) -> Iterator[tuple[Any, dict[str, Any]]]:
     Path(path).open("rb").close()  # for the system's own account of a missing file

@@ -13,9 +13,10 @@ from time import perf_counter
 import torch
 
 ROOT = Path(__file__).resolve().parent.parent
-# Each part's arguments to Python, and its share of the eight minutes in seconds.
+# Each part's arguments to Python, and its share of the eight minutes in seconds. The tests run side
+# by side, because compiling kernels takes most of their time.
 PARTS = {
-    "CUDA tests": (["-m", "pytest", "-q", "-m", "cuda"], 240),
+    "CUDA tests": (["-m", "pytest", "-q", "-m", "cuda", "-n", "auto", "--maxprocesses=8"], 240),
     "HMM benchmark": (["scripts/benchmarks/hmm_gpu.py"], 160),
     "alignment benchmark": (["scripts/benchmarks/align_gpu.py"], 70),
 }
