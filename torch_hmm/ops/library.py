@@ -62,8 +62,9 @@ def _operator(
             if tracked and not differentiable:
                 with torch.no_grad():
                     return call(problem, *arguments)
-            # The dispatcher would double the time that a small problem takes.
-            if tracked or torch.compiler.is_compiling():
+            # The dispatcher would double the time that a small problem takes. In torch 2.11,
+            # only the tensors' type shows that a backward pass is being traced.
+            if tracked or torch.compiler.is_compiling() or type(problem.emissions) is not Tensor:
                 return operator(*problem, *arguments)
             return function(problem, *arguments)
 
