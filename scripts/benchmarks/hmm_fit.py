@@ -113,7 +113,9 @@ def tagging_rows() -> Iterator[list[Any]]:
         th.read_sequences(path, "word", sequence="sentence", labels="tag")
         for path in (harness.data_folder() / f"hmm/ewt_{part}.tsv" for part in ("train", "test"))
     )
-    fitting = harness.measure(lambda: th.fit(train.values, **train.given(), progress=False))
+    fitting = harness.measure(
+        lambda: th.fit(train.values, **train.given(), progress=False), budget=2
+    )
     tagging = harness.measure(lambda: fitting.result.viterbi(test.values, test.lengths)[0])
     tags = np.array(fitting.result.state_names)[tagging.result]
     yield ["ours", 100 * (tags == test.labels).mean(), fitting.seconds, tagging.seconds]
@@ -127,9 +129,7 @@ def tagging_rows() -> Iterator[list[Any]]:
             ]
 
         given, asked = sentences(train), sentences(test)
-        fitting = harness.measure(
-            lambda: HiddenMarkovModelTagger.train(given), budget=0, warm=False
-        )
+        fitting = harness.measure(lambda: HiddenMarkovModelTagger.train(given), budget=2)
         tagging = harness.measure(lambda: fitting.result.accuracy(asked), budget=0, warm=False)
         yield ["NLTK", 100 * tagging.result, fitting.seconds, tagging.seconds]
 
